@@ -1,0 +1,3 @@
+from beanpole.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,38 @@
+"""Picks the subcommand, and imports only that one: `validate` must not pay for boto3."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+COMMANDS = {
+    "validate": "check option and cron files, offline",
+    "schema": "print the JSON Schema of option or cron files",
+    "dev": "run the tier on this machine, until Ctrl-C",
+    "daemon": "post a queue's messages to an HTTP application",
+    "send": "put messages on the queue",
+    "status": "show the queue, the fleet, the leader and cron",
+    "pause": "stop taking messages, fleet-wide",
+    "resume": "take messages again",
+    "dlq": "list, show, redrive or delete dead letters",
+    "cron": "list periodic tasks, or run one now",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    parser = argparse.ArgumentParser(
+        prog="beanpole", description="An Elastic Beanstalk worker tier as code that you own."
+    )
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if argv and argv[0] == name:
+            module = importlib.import_module(f"beanpole.cli.{name}")
+            module.configure(command)
+            command.set_defaults(run=module.run)
+    args = parser.parse_args(argv)
+    try:
+        return int(args.run(args))
+    except KeyboardInterrupt:
+        return 130

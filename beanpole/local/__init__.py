@@ -1,0 +1,1 @@
+"""The tier on this machine: an embedded AWS emulator, and local processes for instances."""

@@ -1,0 +1,59 @@
+"""ministack as a child process, bound to loopback."""
+
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import boto3
+
+from beanpole.local.environment import REGION, loopback_environment
+from beanpole.local.ports import free_port, wait_until_listening
+
+
+class Emulator:
+    """An empty AWS account for the length of a `with` block."""
+
+    def __init__(
+        self, scratch: Path, port: int | None = None, settings: Mapping[str, str] | None = None
+    ) -> None:
+        self.port = port or free_port()
+        self.endpoint = f"http://localhost:{self.port}"
+        self.environment = loopback_environment(self.endpoint, scratch)
+        self.log = scratch / "emulator.log"
+        self._settings = {
+            "BIND_HOST": "127.0.0.1",
+            "MINISTACK_HOST": "127.0.0.1",
+            "GATEWAY_PORT": str(self.port),
+            "IOT_MTLS_ENABLED": "0",
+            "SFTP_ENABLED": "0",
+            "DOCKER_HOST": "unix:///nonexistent",
+            "TMPDIR": str(scratch),
+            **(settings or {}),
+        }
+        self._session = boto3.Session("testing", "testing", region_name=REGION)
+
+    def __enter__(self) -> Self:
+        with self.log.open("ab") as log:
+            self.process = subprocess.Popen(
+                [sys.executable, "-m", "beanpole.local.shim"],
+                env=self.environment | self._settings,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,  # Ctrl-C must not stop AWS under a draining daemon.
+            )
+        try:
+            wait_until_listening(self.port, self.process)
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.process.kill()
+        self.process.wait()
+
+    def client(self, service: Any) -> Any:
+        return self._session.client(service, endpoint_url=self.endpoint)

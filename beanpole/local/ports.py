@@ -1,0 +1,21 @@
+"""Loopback ports for the servers that run on this machine."""
+
+import socket
+import subprocess
+import time
+from typing import Any
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return int(server.getsockname()[1])
+
+
+def wait_until_listening(port: int, process: "subprocess.Popen[Any]", seconds: float = 60) -> None:
+    deadline = time.monotonic() + seconds
+    while process.poll() is None and time.monotonic() < deadline:
+        with socket.socket() as probe:
+            if probe.connect_ex(("127.0.0.1", port)) == 0:
+                return
+        time.sleep(0.02)
+    raise ConnectionError(f"process {process.pid} did not start listening on port {port}")

@@ -1,0 +1,113 @@
+"""The leader table's items. They are a stored format: add fields with defaults, rename nothing.
+
+Times are Unix seconds.
+"""
+
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+DAY = 86_400
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    KIND: ClassVar[str]
+    KEEP_SECONDS: ClassVar[int | None] = None
+
+    revision: str = field(default="", compare=False)
+    """Changes with every write; conditional writes compare it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lease(Record):
+    """Who leads. Absent after a clean stop."""
+
+    KIND = "leader"
+    owner: str
+    renewed_at: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pause(Record):
+    """Present while the tier is paused."""
+
+    KIND = "pause"
+    since: float
+    reason: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Index(Record):
+    """The names under one kind ("worker" or "task"), so that nothing has to scan the table."""
+
+    KIND = "index"
+    names: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Worker(Record):
+    """One daemon's latest report, named after the daemon."""
+
+    KIND = "worker"
+    KEEP_SECONDS = DAY
+    REPORT_SECONDS: ClassVar[int] = 10
+
+    reported_at: float
+    slots: int
+    busy: int
+    healthy: bool
+    """The application is reachable, and not failing every job."""
+    draining: bool = False
+    job_seconds: float | None = None
+    """Recent mean job time, jobs still running included. None before the first job."""
+
+    def is_current(self, now: float) -> bool:
+        return now - self.reported_at < 4 * self.REPORT_SECONDS
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cursor(Record):
+    """A periodic task and how far its schedule has been followed, named after the task."""
+
+    KIND = "task"
+    url: str
+    schedule: str
+    timezone: str
+    through: float
+    """Every tick up to this time has been sent or skipped."""
+    last_run: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Claim(Record):
+    """The message that is the job for one tick, named by `Tick.key`."""
+
+    KIND = "tick"
+    KEEP_SECONDS = 15 * DAY  # Longer than SQS keeps a second message for the tick.
+    message_id: str
+    done: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run(Record):
+    """The run in progress of a task that forbids overlaps, named after the task."""
+
+    KIND = "run"
+    KEEP_SECONDS = DAY
+    message_id: str
+    until: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Failure(Record):
+    """Why a message's latest try failed, named by the message id."""
+
+    KIND = "failure"
+    KEEP_SECONDS = 15 * DAY  # Longer than the DLQ keeps the message.
+    reason: str
+    status: int | None
+    response: str
+    """The start of the application's answer."""
+    instance: str
+    failed_at: float
+    receive_count: int
