@@ -1,0 +1,73 @@
+"""What is wrong with a configuration, as data."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Literal, NamedTuple
+
+Severity = Literal["error", "warning"]
+
+
+class Location(NamedTuple):
+    file: str
+    line: int = 1
+    column: int = 1
+
+
+class Problem(NamedTuple):
+    file: str
+    line: int
+    column: int
+    severity: Severity
+    code: str
+    message: str
+
+    def __str__(self) -> str:
+        where = f"{self.file}:{self.line}:{self.column}"
+        return visible(f"{where}: {self.severity}: {self.message} [{self.code}]")
+
+
+class ConfigError(ValueError):
+    """The configuration has errors. `problems` holds them all, and the warnings too."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = tuple(problems)
+        super().__init__(self.problems)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.problems))
+
+
+class Report:
+    """Collects problems, so that one run shows them all."""
+
+    def __init__(self) -> None:
+        self._found: list[Problem] = []
+
+    def error(self, at: Location, code: str, message: str) -> None:
+        self._found.append(Problem(*at, "error", code, message))
+
+    def warning(self, at: Location, code: str, message: str) -> None:
+        self._found.append(Problem(*at, "warning", code, message))
+
+    @property
+    def problems(self) -> tuple[Problem, ...]:
+        # A YAML alias shows the same node, and so the same problem, more than once.
+        return tuple(sorted(set(self._found)))
+
+
+def visible(text: str) -> str:
+    """Escape what a terminal would obey or hide."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def quote(text: str) -> str:
+    return f'"{text}"' if len(text) <= 120 else f'"{text[:117]}..."'
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """Return "; did you mean X?", or nothing."""
+    by_lower_case = {name.lower(): name for name in known}
+    close = get_close_matches(word[:100].lower(), by_lower_case, n=1, cutoff=0.7)
+    return f"; did you mean {by_lower_case[close[0]]}?" if close else ""
