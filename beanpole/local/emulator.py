@@ -1,8 +1,11 @@
 """ministack as a child process, bound to loopback."""
 
+import os
+import signal
 import subprocess
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -29,6 +32,11 @@ class Emulator:
             "IOT_MTLS_ENABLED": "0",
             "SFTP_ENABLED": "0",
             "DOCKER_HOST": "unix:///nonexistent",
+            # Generic names, which the user may have set for their own application.
+            "AUTH": "false",
+            "USE_SSL": "0",
+            "PERSIST_STATE": "0",
+            "LOG_LEVEL": "INFO",
             "TMPDIR": str(scratch),
             **(settings or {}),
         }
@@ -39,7 +47,7 @@ class Emulator:
             self.process = subprocess.Popen(
                 [sys.executable, "-m", "beanpole.local.shim"],
                 env=self.environment | self._settings,
-                stdin=subprocess.DEVNULL,
+                stdin=subprocess.PIPE,  # The shim exits when this closes.
                 stdout=log,
                 stderr=log,
                 start_new_session=True,  # Ctrl-C must not stop AWS under a draining daemon.
@@ -52,8 +60,8 @@ class Emulator:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.process.kill()
-        self.process.wait()
+        with self.process, suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)  # Its Lambda functions too.
 
     def client(self, service: Any) -> Any:
         return self._session.client(service, endpoint_url=self.endpoint)

@@ -1,0 +1,55 @@
+"""How `--local` finds a running `beanpole dev`: each keeps a file in the user's state folder."""
+
+import json
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from beanpole.local.ports import is_listening
+
+
+@dataclass(frozen=True)
+class RunningTier:
+    endpoint: str
+    queue_url: str
+    dead_letter_queue_url: str | None
+    table: str
+
+
+def state_folder() -> Path:
+    if chosen := os.environ.get("BEANPOLE_STATE_DIR"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "beanpole"
+
+
+def find_running() -> RunningTier | None:
+    """Return the tier that was started last. One that was killed left its file, but no listener."""
+    for path in sorted(state_folder().glob("dev-*.json"), reverse=True):
+        with suppress(FileNotFoundError):
+            tier = RunningTier(**json.loads(path.read_bytes()))
+            if is_listening(urlsplit(tier.endpoint).port or 0):
+                return tier
+            path.unlink()
+    return None
+
+
+@contextmanager
+def announced(tier: RunningTier) -> Iterator[None]:
+    path = state_folder() / f"dev-{time.time_ns()}.json"
+    write_whole(path, json.dumps(asdict(tier)))
+    try:
+        yield
+    finally:
+        path.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, text: str) -> None:
+    """Write a state file so that no other process can read half of it."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    partial = path.with_suffix(f".{os.getpid()}")
+    partial.write_text(text, encoding="utf-8")
+    partial.replace(path)
