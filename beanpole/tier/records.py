@@ -60,6 +60,8 @@ class Worker(Record):
     draining: bool = False
     job_seconds: float | None = None
     """Recent mean job time, jobs still running included. None before the first job."""
+    retention_seconds: int | None = None
+    """RetentionPeriod, if it is set: the daemon then expires older messages itself."""
 
     def is_current(self, now: float) -> bool:
         return now - self.reported_at < 4 * self.REPORT_SECONDS

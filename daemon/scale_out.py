@@ -1,0 +1,64 @@
+"""Raises desired capacity as soon as a backlog shows, minutes before an alarm could."""
+
+from statistics import fmean
+from typing import Any
+
+from beanpole.config import Options
+from beanpole.daemon.aws import Aws
+from beanpole.daemon.capacity import needed_instances
+from beanpole.daemon.log import log
+from beanpole.tier.queues import is_fifo
+from beanpole.tier.records import Pause, Worker
+from beanpole.tier.table import LeaderTable
+
+WAITING = "ApproximateNumberOfMessages"
+IN_FLIGHT = "ApproximateNumberOfMessagesNotVisible"
+
+
+class ScaleOut:
+    def __init__(
+        self, aws: Aws, queue_url: str, table: LeaderTable, group: str, options: Options
+    ) -> None:
+        self._sqs = aws.sqs
+        self._autoscaling = aws.client("autoscaling")
+        self._queue_url = queue_url
+        self._table = table
+        self._group = group
+        self._options = options
+
+    def step(self, now: float) -> None:
+        counts = self._sqs.get_queue_attributes(
+            QueueUrl=self._queue_url, AttributeNames=[WAITING, IN_FLIGHT]
+        )["Attributes"]
+        # Auto Scaling's API is throttled account-wide: leave it alone unless something waits.
+        if not int(counts[WAITING]) or self._table.get(Pause):
+            return
+        reports = self._table.indexed(Worker).values()
+        workers = [w for w in reports if w.is_current(now) and not w.draining]
+        if workers and fmean(worker.healthy for worker in workers) < 0.5:
+            return
+        described = self._autoscaling.describe_auto_scaling_groups(
+            AutoScalingGroupNames=[self._group]
+        )
+        for group in described["AutoScalingGroups"]:
+            self._raise(group, int(counts[WAITING]), int(counts[IN_FLIGHT]), workers)
+
+    def _raise(
+        self, group: dict[str, Any], waiting: int, in_flight: int, workers: list[Worker]
+    ) -> None:
+        times = [worker.job_seconds for worker in workers if worker.job_seconds is not None]
+        desired = group["DesiredCapacity"]
+        needed = needed_instances(
+            waiting=waiting,
+            in_flight=in_flight,
+            slots=self._options.http_connections,
+            job_seconds=fmean(times) if times else None,
+            desired=desired,
+            options=self._options,
+            fifo=is_fifo(self._queue_url),
+        )
+        if (needed := min(needed, group["MaxSize"])) > desired:
+            self._autoscaling.set_desired_capacity(
+                AutoScalingGroupName=self._group, DesiredCapacity=needed
+            )
+            log("info", "scale_out", was=desired, now=needed, waiting=waiting, in_flight=in_flight)
