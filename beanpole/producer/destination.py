@@ -15,6 +15,7 @@ from beanpole.producer.batches import Entry
 from beanpole.tier.queues import is_fifo, queue_region
 
 CONNECTIONS = 16
+RETRY_WAITS = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2)
 HELD_BACK = "held back, because an earlier message of its FIFO group was not sent"
 OVERTAKEN = "not retried, because SQS took a later message of its FIFO group"
 
@@ -79,10 +80,11 @@ class Destination:
     def send(self, outcome: Outcome) -> None:
         """Settle as many of `outcome.pending` as possible."""
         deadline = time.monotonic() + self._patience.retry_seconds
-        wait = 0.05
-        while self._try(outcome) and time.monotonic() + wait < deadline:
+        waits = iter(RETRY_WAITS)
+        while self._try(outcome) and (wait := next(waits, 0)):
+            if time.monotonic() + wait > deadline:
+                return
             time.sleep(random.uniform(wait / 2, wait))
-            wait = min(2 * wait, 2)
 
     def _try(self, outcome: Outcome) -> bool:
         """Make one call. Return whether another is worth making."""

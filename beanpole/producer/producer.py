@@ -8,7 +8,7 @@ from typing import Self
 
 import boto3
 
-from beanpole.producer.batches import Entry, lanes, pack
+from beanpole.producer.batches import MAX_ENTRIES, Entry, lanes, pack
 from beanpole.producer.destination import (
     BRIEF,
     CONNECTIONS,
@@ -179,8 +179,8 @@ class _Shipment:
     def _record(self, batch: Sequence[Entry], outcome: Outcome) -> None:
         with self._lock:
             self.reasons.update(outcome.unsent)
-            if outcome.pending and outcome.error:
-                # No queue is taking calls: do not wait out the retries again for every batch.
+            if outcome.pending and (outcome.error or len(outcome.pending) == MAX_ENTRIES):
+                # No queue is taking messages: do not wait out the retries again for every batch.
                 self.error, self.stopped_by = outcome.error, outcome.reason
             for entry in batch:
                 if stored := outcome.sent.get(entry.index):

@@ -1,0 +1,76 @@
+"""Puts copies of dead letters back on the queue."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from beanpole.operations.letters import Received
+from beanpole.operations.tier import Tier
+from beanpole.producer.batches import Entry, message_size, pack
+from beanpole.producer.destination import HELD_BACK, Destination, Outcome
+from beanpole.tier.queues import is_fifo
+from beanpole.tier.records import Claim
+from beanpole.tier.ticks import MANUAL_RUN, Tick
+
+_VALUE_KEYS = ("DataType", "StringValue", "BinaryValue")
+
+
+class Resender:
+    def __init__(self, tier: Tier) -> None:
+        self.copies: set[str] = set()
+        """The message ids of the copies."""
+        self._fifo = is_fifo(tier.queue_url)
+        self._table = tier.table if tier.table_name else None
+        self._queue = Destination.connect(tier.session, tier.queue_url, tier.endpoint)
+
+    def resend(self, messages: Sequence[Received]) -> tuple[dict[str, str], Exception | None]:
+        """Return why, by id, for those not sent; and the error, if the queue takes no calls."""
+        copies = map(self._copy, messages)
+        unsent: dict[int, str] = {}
+        broken: set[str | None] = set()
+        error = None
+        for batch in pack(Entry(at, copy, message_size(copy)) for at, copy in enumerate(copies)):
+            outcome = Outcome([entry for entry in batch if entry.group not in broken])
+            unsent |= {entry.index: HELD_BACK for entry in batch if entry.group in broken}
+            if outcome.pending:
+                self._queue.send(outcome)
+            self.copies.update(message_id for message_id, _ in outcome.sent.values())
+            unsent |= outcome.unsent
+            if outcome.pending:
+                error = error or outcome.error
+            if self._fifo:
+                broken.update(entry.group for entry in batch if entry.index in unsent)
+        return {messages[at]["MessageId"]: why for at, why in unsent.items()}, error
+
+    def _copy(self, message: Received) -> dict[str, Any]:
+        system = message["Attributes"]
+        attributes = {
+            name: {key: value[key] for key in _VALUE_KEYS if key in value}
+            for name, value in message.get("MessageAttributes", {}).items()
+        }
+        if tick := Tick.from_attributes(attributes):
+            attributes |= self._free_tick(tick, message["MessageId"])
+        copy = {"MessageBody": message["Body"], "MessageAttributes": attributes}
+        if group := system.get("MessageGroupId"):
+            copy["MessageGroupId"] = group
+        if trace := system.get("AWSTraceHeader"):
+            copy["MessageSystemAttributes"] = {"AWSTraceHeader": _string(trace)}
+        if self._fifo:
+            # Not the first id, which SQS may still remember; but the same again after a kill.
+            copy["MessageDeduplicationId"] = f"redrive-{message['MessageId']}"
+        return copy
+
+    def _free_tick(self, tick: Tick, message_id: str) -> dict[str, Any]:
+        """Keep the daemon from taking the copy for a repeat. Return any attribute to add."""
+        if self._table:
+            claim = self._table.get(Claim, tick.key)
+            if claim is None:
+                return {}
+            if claim.message_id == message_id and not claim.done:
+                self._table.discard(claim, tick.key)  # Left behind by a daemon that crashed.
+                return {}
+        # The claim is out of reach, or another message's: run this one as if asked for by hand.
+        return {MANUAL_RUN: _string(message_id)}
+
+
+def _string(value: str) -> dict[str, str]:
+    return {"DataType": "String", "StringValue": value}
