@@ -4,6 +4,9 @@ import math
 
 from beanpole.config import Options
 
+BOOT_SECONDS = 90
+"""About how long a new instance takes to start its first job."""
+
 UNMEASURED_JOB_SECONDS = 1.0
 """A guess for a fleet that has run nothing yet. Its first instance corrects it within seconds."""
 
@@ -20,16 +23,24 @@ def needed_instances(
     desired: int,
     options: Options,
     fifo: bool = False,
+    was_waiting: int | None = None,
 ) -> int:
-    """Return the fleet size at which no message now in the queue waits past TargetWait.
+    """Return the fleet size that starts every message now in the queue within TargetWait.
 
-    `slots` is one instance's. The answer may be below `desired`; the leader never acts on that.
+    `slots` is one instance's. `was_waiting` is the count a few seconds ago, if it is known.
+    The answer is never below `desired`: only the idle alarm removes instances.
     """
+    seconds = UNMEASURED_JOB_SECONDS if job_seconds is None else max(job_seconds, 0.001)
     fleet_slots = desired * slots
     # Anything in flight beyond the slots is waiting out a retry, or on an instance that is leaving.
     running = min(in_flight, fleet_slots)
     if fifo and running < FULL * fleet_slots:
         return desired  # Whatever waits, waits for its message group, which no instance can help.
-    seconds = UNMEASURED_JOB_SECONDS if job_seconds is None else job_seconds
-    jobs_per_slot = max(1.0, options.target_wait / max(seconds, 0.001))
-    return math.ceil((waiting + running) / jobs_per_slot / slots)
+    if desired and was_waiting is not None:
+        gone_before_boot = math.ceil(waiting / fleet_slots) * seconds < BOOT_SECONDS
+        # One look cannot tell a batch, which the fleet will finish alone, from a rise in traffic.
+        building = 0 < was_waiting <= waiting
+        if gone_before_boot and not building:
+            return desired
+    jobs_per_slot = max(1.0, options.target_wait / seconds)
+    return max(desired, math.ceil((waiting + running) / jobs_per_slot / slots))

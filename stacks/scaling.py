@@ -116,13 +116,15 @@ class Scaling(Construct):
     def _scale_in(self) -> None:
         options, queue, group = self._options, self._queue, self._group
         minutes = max(options.period, IDLE_MINUTES)
+        smallest = group_metric(group, "GroupDesiredCapacity", "Minimum", minutes)
+        largest = group_metric(group, "GroupDesiredCapacity", "Maximum", minutes)
 
         # The instances that the load needs, if spread to halfway between the two thresholds.
         low = self._over(minutes, options.lower_threshold)
         metrics = {"load": self._load(minutes)}
         spread = "0"  # Removing instances does not raise a total.
         if options.statistic != "Sum" and options.measure_name != QUEUE_METRIC:
-            metrics["largest"] = group_metric(group, "GroupDesiredCapacity", "Maximum", minutes)
+            metrics["largest"] = largest
             middle = (options.lower_threshold + options.upper_threshold) / 2
             spread = f"IF(load * largest < {low}, 0, CEIL(load * largest / {middle}))"
         # Basic monitoring runs up to ten minutes late; the other metrics must not wait for it.
@@ -146,12 +148,13 @@ class Scaling(Construct):
             {"for_load": for_load, "for_queue": for_queue},
             minutes,
         )
-        smallest = group_metric(group, "GroupDesiredCapacity", "Minimum", minutes)
-        # An alarm acts every minute, and acts again before the metrics show its first action.
-        # So it removes half of what is spare, unless the group's minimum will stop the repeat.
+        # An alarm acts every minute, so twice before the metrics show its first action. It removes
+        # half of what is spare, and rests once the size has changed. Neither care is needed
+        # where the group's minimum stops the repeats.
+        half = "IF(largest > smallest, 0, (smallest - needed) / 2)"
         removable = _expression(
-            f"IF(needed > {self._floor}, (smallest - needed) / 2, smallest - {self._floor})",
-            {"needed": needed, "smallest": smallest},
+            f"IF(needed > {self._floor}, {half}, smallest - {self._floor})",
+            {"needed": needed, "smallest": smallest, "largest": largest},
             minutes,
         )
 

@@ -89,7 +89,7 @@ class Options:
         "Above this, the fleet grows. The default is for CPU.")
     lower_breach_scale_increment = Option[int](
         ns.TRIGGER, "LowerBreachScaleIncrement", integer(-10000, 0), -1,
-        "Instances to remove at a time, as a negative number.")
+        "The most instances to remove at a time, as a negative number. Unset, all that are spare.")
     upper_breach_scale_increment = Option[int](
         ns.TRIGGER, "UpperBreachScaleIncrement", integer(0, 10000), 1,
         "Instances to add at a time.")
@@ -199,13 +199,13 @@ class Options:
         ns.OUR_QUEUE, "KmsKeyArn", values.KEY_ARN, None, "Your own key to encrypt the queues with.")
     queue_depth_threshold = Option[int](
         ns.OUR_SCALING, "QueueDepthThreshold", integer(1, 20000000), 100,
-        "Waiting messages that fire the queue-depth alarm.")
+        "Messages that, waiting for three minutes, fire the queue-depth alarm.")
     queue_depth_increment = Option[int](
         ns.OUR_SCALING, "QueueDepthIncrement", integer(1, 10000), 1,
         "Instances that the queue-depth alarm adds.")
     target_wait = Option[int](
-        ns.OUR_SCALING, "TargetWait", integer(1, 86400), 60,
-        "Seconds of backlog that the leader sizes the fleet for.")
+        ns.OUR_SCALING, "TargetWait", integer(1, 86400), 5,
+        "Seconds of backlog that the leader sizes the fleet for. More is slower and cheaper.")
     packages = Option[tuple[str, ...]](
         ns.OUR_APPLICATION, "Packages",
         several("[A-Za-z0-9_][A-Za-z0-9_.+:-]*", "dnf package names"), (),
