@@ -1,6 +1,5 @@
 """botocore's clients, for everything but the per-message calls."""
 
-from email.utils import parsedate_to_datetime
 from typing import Any
 
 import botocore.session
@@ -40,6 +39,5 @@ class Aws:
         event["context"]["asked_at"] = self.clock.local()
 
     def _note_date(self, **event: Any) -> None:
-        if date := event["http_response"].headers.get("date"):
-            moment = parsedate_to_datetime(date).timestamp()
-            self.clock.observe(moment, asked_at=event["context"]["asked_at"])
+        date = event["http_response"].headers.get("date")
+        self.clock.observe(date, asked_at=event["context"]["asked_at"])

@@ -100,6 +100,8 @@ class _Connection(asyncio.Protocol):
         self._chunks: list[bytes] = []
         self.on_header = self._headers.__setitem__
         self._parser = httptools.HttpResponseParser(self)
+        # Beanstalk's nginx accepts a bare LF from an application, so applications may send one.
+        self._parser.set_dangerous_leniencies(lenient_optional_cr_before_lf=True)
         self._done: Done | None = None
         self._reused = False
         self._active_at = self._now()

@@ -161,8 +161,7 @@ class Service:
     async def _publish(self) -> None:
         if self._publisher:
             values = self._delivery.outcomes.tally.take(PUBLISH_SECONDS)
-            if not self._stopping.is_set():
-                values[Metric.APPLICATION_HEALTHY] = float(self._describe().healthy)
+            values[Metric.APPLICATION_HEALTHY] = float(self._describe().healthy)
             await attempt(self._publishing, partial(self._publisher.publish, values))
 
     def _describe(self) -> Worker:

@@ -63,10 +63,13 @@ class Sqs:
 
     async def call(self, action: str, parameters: dict[str, Any], wait: int = 0) -> dict[str, Any]:
         """Make one attempt, of which SQS may spend `wait` seconds waiting. Raise SqsError."""
-        if self.pool.loop.time() - self._signer_at > CREDENTIALS_SECONDS:
+        asked_at = self._aws.clock.local()
+        if renewing := self.pool.loop.time() - self._signer_at > CREDENTIALS_SECONDS:
             await self._renew_signer()
         body = orjson.dumps({"QueueUrl": self.url, **parameters})
         answer = await self.pool.fetch(self._request(action, body), wait + CALL_SECONDS)
+        if renewing:  # That is often enough to set the clock by, too.
+            self._aws.clock.observe(answer.header("date"), asked_at=asked_at)
         if answer.status in (400, 403):
             self._signer_at = -math.inf  # The credentials may have been replaced.
         return _result(action, answer)
