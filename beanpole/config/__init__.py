@@ -1,7 +1,7 @@
 """Option files and cron.yaml, read and checked without AWS or the CDK."""
 
 from beanpole.config.config import Config
-from beanpole.config.loader import load
+from beanpole.config.loader import Result, check, load
 from beanpole.config.option import Option
 from beanpole.config.options import CPU_METRIC, QUEUE_METRIC, Options
 from beanpole.config.problems import ConfigError, Problem
@@ -23,9 +23,11 @@ __all__ = [
     "Options",
     "Problem",
     "Reference",
+    "Result",
     "Schedule",
     "ScheduledAction",
     "Task",
+    "check",
     "load",
     "resolve",
 ]

@@ -10,6 +10,8 @@ from beanpole.config.option import Option
 from beanpole.config.references import EnvValue
 from beanpole.config.values import HealthCheck, ScheduledAction
 
+PYTHONS = ("3.9", "3.11", "3.12", "3.13", "3.14")
+"""Those that Amazon Linux 2023 has."""
 CPU_METRIC = "CPUUtilization"
 QUEUE_METRIC = "ApproximateNumberOfMessagesVisible"
 INSTANCE_METRICS = (
@@ -222,7 +224,7 @@ class Options:
         "Files to ship although they are left out by default, such as .env.")
     python_version = Option[str | None](
         ns.OUR_APPLICATION, "PythonVersion",
-        matching(r"3\.[0-9]{1,2}", "a version such as 3.12"), None,
+        choice(*PYTHONS), None,
         "The application's Python. Unset, it follows the platform that the files name.")
     subnet_type = Option[str](
         ns.OUR_NETWORK, "SubnetType", choice("public", "private", "isolated"), "public",
@@ -260,4 +262,6 @@ class Options:
     @property
     def architecture(self) -> str:
         """Either "x86_64" or "arm64"."""
+        if self.supported_architectures in (("arm64",), ("x86_64",)):
+            return self.supported_architectures[0]
         return values.architecture(self.instance_types[0])

@@ -10,6 +10,7 @@ Severity = Literal["error", "warning"]
 class Location(NamedTuple):
     file: str
     line: int = 1
+    """0 for values that were given in Python."""
     column: int = 1
 
 
@@ -22,7 +23,7 @@ class Problem(NamedTuple):
     message: str
 
     def __str__(self) -> str:
-        where = f"{self.file}:{self.line}:{self.column}"
+        where = f"{self.file}:{self.line}:{self.column}" if self.line else self.file
         return visible(f"{where}: {self.severity}: {self.message} [{self.code}]")
 
 
@@ -35,6 +36,16 @@ class ConfigError(ValueError):
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.problems))
+
+
+class Unreadable(Exception):
+    """An error after which nothing more can be learned from a file."""
+
+    def __init__(self, at: Location, code: str, message: str) -> None:
+        super().__init__(message)
+        self.at = at
+        self.code = code
+        self.message = message
 
 
 class Report:

@@ -8,6 +8,7 @@ from urllib.parse import quote
 from beanpole.config.kinds import matching, several
 
 _HEALTH_CHECK = r"(?:(HTTPS?|TCP|SSL|https?|tcp|ssl)(?::([0-9]{1,5}))?)?(/[^\x00-\x1f\x7f]*)?"
+_LOCALHOST = r"http://(localhost|127\.0\.0\.1)/"
 _ARN = r"arn:aws[a-z-]*:{}:[a-z0-9-]+:[0-9]{{12}}:{}"
 
 
@@ -32,7 +33,7 @@ class ScheduledAction(NamedTuple):
 
 def request_path(text: str) -> str:
     """Join a path onto http://localhost/, as Beanstalk does, in a form safe for a request line."""
-    path = quote(text.partition("#")[0], safe="!$%&'()*+,/:;=?@[]~")
+    path = quote(re.sub(f"^{_LOCALHOST}|#.*", "", text), safe="!$%&'()*+,/:;=?@[]~")
     return path if path.startswith("/") else f"/{path}"
 
 
@@ -66,7 +67,7 @@ def _wsgi_application(text: str) -> str:
 
 
 PATH = matching(
-    r"(?![A-Za-z][A-Za-z0-9+.-]*://)[^\x00-\x1f\x7f]+",
+    rf"({_LOCALHOST}|(?![A-Za-z][A-Za-z0-9+.-]*://))[^\x00-\x1f\x7f]{{0,2000}}",
     "a path such as /jobs, with no scheme or host: the daemon posts only to localhost",
     request_path,
 )

@@ -1,0 +1,6 @@
+- id: beanpole-validate
+  name: beanpole validate
+  description: Check Beanstalk option files, cron.yaml and the Procfile.
+  entry: beanpole validate
+  language: python
+  files: (^|/)(\.ebextensions/[^/]+\.config|(cron|env|options)\.yaml|Procfile)$

@@ -1,0 +1,38 @@
+"""`beanpole validate`: checks option files, cron files and application folders, offline."""
+
+import argparse
+import io
+import os
+import sys
+from datetime import UTC, datetime
+
+from beanpole.cli.verdicts import FORMATS
+from beanpole.config import check
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "paths",
+        nargs="*",
+        default=["."],
+        metavar="PATH",
+        help="a file, judged alone, or a folder, judged as one application (default: .)",
+    )
+    parser.add_argument("--format", choices=FORMATS, default="text", help="default: text")
+    parser.add_argument("--strict", action="store_true", help="fail on warnings too")
+
+
+def run(args: argparse.Namespace) -> int:
+    now = datetime.now(UTC)
+    results = [check(path, now) for path in args.paths]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    print(FORMATS[args.format](results, now))
+    if not all(map(os.path.lexists, args.paths)):
+        return 2
+    if not all(result.valid for result in results):
+        return 1
+    if args.strict and any(result.problems for result in results):
+        print("failed: with --strict, warnings count as errors", file=sys.stderr)
+        return 1
+    return 0

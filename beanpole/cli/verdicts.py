@@ -1,0 +1,114 @@
+"""The results of `beanpole validate`, for people, programs, GitHub and code scanners."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from beanpole.config import TABLE, Options, Problem, Result, Task
+from beanpole.config import option as ns
+from beanpole.config.problems import visible
+
+MASK = "****"
+
+
+def as_text(results: Sequence[Result], now: datetime) -> str:
+    return "\n".join(
+        line for result in results for line in (*map(str, result.problems), *_summary(result, now))
+    )
+
+
+def as_github(results: Sequence[Result], now: datetime) -> str:
+    """Only annotations and a count: the runner obeys commands in any line of a user's text."""
+    problems = [problem for result in results for problem in result.problems]
+    valid = sum(result.valid for result in results)
+    return "\n".join([*map(_annotation, problems), f"{valid} of {len(results)} valid"])
+
+
+def as_json(results: Sequence[Result], now: datetime) -> str:
+    described = [
+        {
+            "path": result.path,
+            "problems": [problem._asdict() for problem in result.problems],
+            "options": _effective(result.config.options),
+            "tasks": [_task(task, now) for task in result.config.tasks],
+        }
+        for result in results
+    ]
+    return json.dumps({"results": described}, indent=2, default=datetime.isoformat)
+
+
+def as_sarif(results: Sequence[Result], now: datetime) -> str:
+    problems = [problem for result in results for problem in result.problems]
+    rules = [{"id": code} for code in sorted({problem.code for problem in problems})]
+    run = {
+        "tool": {"driver": {"name": "beanpole", "rules": rules}},
+        "columnKind": "unicodeCodePoints",
+        "results": [_sarif_result(problem) for problem in problems],
+    }
+    schema = "https://json.schemastore.org/sarif-2.1.0.json"
+    return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2)
+
+
+FORMATS: dict[str, Callable[[Sequence[Result], datetime], str]] = {
+    "text": as_text,
+    "json": as_json,
+    "github": as_github,
+    "sarif": as_sarif,
+}
+
+
+def _summary(result: Result, now: datetime) -> Iterator[str]:
+    warnings = len(result.config.warnings)
+    counts = {"error": len(result.problems) - warnings, "warning": warnings}
+    tally = [f"{count} {word}{'s' * (count > 1)}" for word, count in counts.items() if count]
+    yield visible(f"{result.path}: {', '.join(['valid'] * result.valid + tally)}")
+    for task in result.config.tasks if result.valid else ():
+        runs = ", ".join(f"{run:%a %Y-%m-%d %H:%M}" for run in islice(task.runs_after(now), 3))
+        yield visible(f"  {task.name}: POST {task.url}")
+        yield f"    {task.in_words()}"
+        yield f"    next: {runs} UTC"
+
+
+def _effective(options: Options) -> dict[str, dict[str, Any]]:
+    values: dict[str, dict[str, Any]] = {}
+    for option in TABLE:
+        if option.applied and option.namespace != ns.SCHEDULED_ACTION:
+            values.setdefault(option.namespace, {})[option.name] = options.get(option)
+    for action in options.scheduled_actions:
+        values[f"{action.name}.{ns.SCHEDULED_ACTION}"] = {
+            key.title().replace("_", ""): value
+            for key, value in action._asdict().items()
+            if key != "name"
+        }
+    values[ns.VARIABLES] = dict.fromkeys(options.environment, MASK)
+    values[ns.SECRETS] = dict.fromkeys(options.environment_secrets, MASK)
+    return values
+
+
+def _task(task: Task, now: datetime) -> dict[str, Any]:
+    runs = list(islice(task.runs_after(now), 5))
+    return {**vars(task), "description": task.in_words(), "next": runs}
+
+
+def _annotation(problem: Problem) -> str:
+    def escape(text: str, special: str) -> str:
+        return visible(text).translate({ord(c): f"%{ord(c):02X}" for c in special})
+
+    where = f"file={escape(problem.file, '%:,')},line={problem.line},col={problem.column}"
+    return f"::{problem.severity} {where},title={problem.code}::{escape(problem.message, '%')}"
+
+
+def _sarif_result(problem: Problem) -> dict[str, Any]:
+    path = Path(problem.file)
+    uri = path.as_uri() if path.is_absolute() else quote(path.as_posix(), errors="surrogateescape")
+    region = {"startLine": problem.line, "startColumn": problem.column}
+    return {
+        "ruleId": problem.code,
+        "level": problem.severity,
+        "message": {"text": visible(problem.message)},
+        "locations": [{"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}],
+    }
