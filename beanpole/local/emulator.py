@@ -45,7 +45,7 @@ class Emulator:
     def __enter__(self) -> Self:
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "beanpole.local.shim"],
+                [sys.executable, "-P", "-m", "beanpole.local.shim"],
                 env=self.environment | self._settings,
                 stdin=subprocess.PIPE,  # The shim exits when this closes.
                 stdout=log,

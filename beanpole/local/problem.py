@@ -1,0 +1,2 @@
+class LocalError(Exception):
+    """The tier cannot run on this machine. The text says why, and what to do."""
