@@ -35,6 +35,9 @@ test-boot: setup
 test-soak: setup
 	$(BIN)/pytest -m soak -s
 
+bench: setup
+	$(BIN)/python -m benchmarks.run $(ONLY)
+
 lock: setup
 	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --group dev --universal \
 		--python-version 3.11 --generate-hashes --no-header --no-annotate -o requirements.lock

@@ -32,10 +32,10 @@ def is_intact(raw: dict[str, Any], body: bytes) -> bool:
     if md5(body, usedforsecurity=False).hexdigest() != raw["MD5OfBody"]:
         return False
     expected = raw.get("MD5OfMessageAttributes")
-    return not expected or expected == _attribute_digest(raw.get("MessageAttributes") or {})
+    return not expected or expected == attribute_digest(raw.get("MessageAttributes") or {})
 
 
-def _attribute_digest(attributes: dict[str, dict[str, str]]) -> str:
+def attribute_digest(attributes: dict[str, dict[str, str]]) -> str:
     parts: list[bytes] = []
     for name, attribute in sorted(attributes.items()):
         kind = attribute["DataType"]

@@ -10,7 +10,7 @@ share = connections // count
 batches = max(share // 10, 1)
 source = {
     "queue_url": queue_url,
-    "endpoint_url": os.environ["AWS_ENDPOINT_URL"],
+    "endpoint_url": os.environ["AWS_ENDPOINT_URL_SQS"],
     "region": os.environ["AWS_REGION"],
     "max_messages": 10,
     "wait_time_seconds": 20,
