@@ -1,0 +1,42 @@
+"""Deploys a worker tier.
+
+    cdk deploy                                the sample worker
+    cdk deploy -c app=path/to/app             your application, with the option files in its folder
+    cdk deploy -c name=Mailer                 under another stack name
+    cdk deploy --all -c standby=us-west-2     with an idle copy in a second region
+
+To keep a setting, put it under "context" in cdk.json.
+"""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from aws_cdk import App, Environment
+
+from beanpole.config import ConfigError
+from beanpole.stacks import TierError, WorkerTierStack
+
+ROOT = Path(__file__).parent
+
+app = App()
+name = app.node.try_get_context("name") or "Beanpole"
+worker: dict[str, Any]
+if folder := app.node.try_get_context("app"):
+    worker = {"app": Path(folder).expanduser()}
+else:
+    worker = {
+        "app": ROOT / "examples/worker",
+        "options": ROOT / "options.yaml",
+        "cron": ROOT / "cron.yaml",
+    }
+
+try:
+    WorkerTierStack(app, name, **worker)
+    if region := app.node.try_get_context("standby"):
+        WorkerTierStack(
+            app, f"{name}Standby", **worker, standby=True, env=Environment(region=region)
+        )
+except (ConfigError, TierError) as error:
+    sys.exit(str(error))
+app.synth()

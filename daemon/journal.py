@@ -1,0 +1,122 @@
+"""Sends the journal's boot, daemon and application lines to CloudWatch Logs."""
+
+import os
+import re
+import signal
+import subprocess
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import boto3
+import orjson
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
+
+if TYPE_CHECKING:
+    from mypy_boto3_logs import CloudWatchLogsClient
+    from mypy_boto3_logs.type_defs import InputLogEventTypeDef as Event
+
+INTERVAL_SECONDS = 3
+# PutLogEvents' limits.
+BATCH_EVENTS = 10_000
+BATCH_BYTES = 1_048_576
+EVENT_OVERHEAD_BYTES = 26
+BATCH_MILLISECONDS = 24 * 3600 * 1000
+
+CHUNK_BYTES = 4 * BATCH_BYTES
+"""How much of the journal is held in memory at once."""
+
+_OURS = re.compile(r"beanpole-([\w@-]+)(?:\.service)?", re.ASCII)
+
+
+class Shipper:
+    """Moves a cursor through the journal, only ever past what CloudWatch has accepted."""
+
+    def __init__(self, client: "CloudWatchLogsClient", group: str, prefix: str, cursor: Path):
+        self._client, self._group, self._prefix, self._cursor = client, group, prefix, cursor
+        self._streams: set[str] = set()
+
+    def catch_up(self) -> None:
+        command = ["journalctl", "--output=json", "--all", "--quiet", "--no-pager"]
+        command += ["--output-fields=MESSAGE,SYSLOG_IDENTIFIER,UNIT,_SYSTEMD_UNIT"]
+        if self._cursor.exists():
+            command += [f"--after-cursor={self._cursor.read_text()}"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as journal:
+            assert journal.stdout
+            while lines := journal.stdout.readlines(CHUNK_BYTES):
+                self._send([orjson.loads(line) for line in lines])
+
+    def _send(self, entries: list[dict[str, Any]]) -> None:
+        streams: dict[str, list[Event]] = defaultdict(list)
+        for entry in entries:
+            if (source := source_of(entry)) and (event := event_of(entry))["message"]:
+                streams[f"{self._prefix}/{source}"].append(event)
+        for stream, events in streams.items():
+            if stream not in self._streams:
+                with suppress(self._client.exceptions.ResourceAlreadyExistsException):
+                    self._client.create_log_stream(logGroupName=self._group, logStreamName=stream)
+                self._streams.add(stream)
+            for batch in batches(events):
+                self._client.put_log_events(
+                    logGroupName=self._group, logStreamName=stream, logEvents=batch
+                )
+        draft = self._cursor.with_suffix(".new")
+        draft.write_text(entries[-1]["__CURSOR"])
+        draft.replace(self._cursor)
+
+
+def source_of(entry: dict[str, Any]) -> str | None:
+    """Name the stream for a line from one of our units, or from systemd about one."""
+    for field in ("UNIT", "SYSLOG_IDENTIFIER", "_SYSTEMD_UNIT"):
+        if found := _OURS.fullmatch(str(entry.get(field))):
+            return found[1].replace("@", "/")
+    return None
+
+
+def event_of(entry: dict[str, Any]) -> "Event":
+    message = entry.get("MESSAGE") or ""
+    if not isinstance(message, str):  # journalctl gives unprintable text as a list of bytes.
+        message = bytes(message).decode(errors="replace")
+    return {"timestamp": int(entry["__REALTIME_TIMESTAMP"]) // 1000, "message": message}
+
+
+def batches(events: Iterable["Event"]) -> Iterator[list["Event"]]:
+    batch: list[Event] = []
+    size = 0
+    for event in sorted(events, key=lambda event: event["timestamp"]):
+        cost = len(event["message"].encode()) + EVENT_OVERHEAD_BYTES
+        if batch and (
+            len(batch) == BATCH_EVENTS
+            or size + cost > BATCH_BYTES
+            or event["timestamp"] - batch[0]["timestamp"] >= BATCH_MILLISECONDS
+        ):
+            yield batch
+            batch, size = [], 0
+        batch.append(event)
+        size += cost
+    if batch:
+        yield batch
+
+
+def main() -> None:
+    # Held back until it is asked for, so that a last round always follows it.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    client = boto3.client("logs", config=Config(connect_timeout=3, read_timeout=10))
+    cursor = Path(os.environ["STATE_DIRECTORY"], "cursor")
+    shipper = Shipper(
+        client, os.environ["BEANPOLE_LOG_GROUP"], os.environ["BEANPOLE_INSTANCE"], cursor
+    )
+    stopping = False
+    while not stopping:
+        stopping = signal.sigtimedwait([signal.SIGTERM], INTERVAL_SECONDS) is not None
+        try:
+            shipper.catch_up()
+        except (BotoCoreError, ClientError) as error:
+            print(f"cannot send logs, will try again: {error}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,92 @@
+"""What the instances and the standby Lambda may do. docs/security.md lists it in words."""
+
+from collections.abc import Iterable
+
+from aws_cdk import ArnFormat, Stack
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_logs as logs
+from aws_cdk import aws_s3_assets as s3_assets
+from constructs import Construct
+
+from beanpole.daemon.instance import ecr_repository
+from beanpole.daemon.secrets import split_secret
+from beanpole.stacks.findings import accept
+from beanpole.tier.metrics import NAMESPACE
+
+
+class Permissions(Construct):
+    """One policy on a role. Grants that users make go in another, out of reach of `accept`."""
+
+    def __init__(self, scope: Construct, id: str, *, role: iam.IRole, group_name: str) -> None:
+        super().__init__(scope, id)
+        self._stack = Stack.of(self)
+        self._group_arn = self._stack.format_arn(
+            service="autoscaling",
+            resource="autoScalingGroup",
+            resource_name=f"*:autoScalingGroupName/{group_name}",
+            arn_format=ArnFormat.COLON_RESOURCE_NAME,
+        )
+        self.policy = iam.Policy(self, "Policy", roles=[role])
+        accept(
+            self.policy,
+            "IAM5",
+            "DescribeAutoScalingGroups, PutMetricData, GetAuthorizationToken and Session Manager's "
+            "channels take no resource. Other wildcards stand for the id in one group's ARN, the "
+            "streams of one log group, and the suffix of one secret.",
+        )
+
+    def allow_leading(self) -> None:
+        self._allow(["autoscaling:DescribeAutoScalingGroups"], ["*"])
+        self._allow(["autoscaling:SetDesiredCapacity"], [self._group_arn])
+        self._allow(["cloudwatch:PutMetricData"], ["*"], {"cloudwatch:namespace": NAMESPACE})
+
+    def allow_logging(self, log_group: logs.ILogGroup) -> None:
+        self._allow(["logs:CreateLogStream", "logs:PutLogEvents"], [log_group.log_group_arn])
+
+    def allow_lifecycle(self, assets: Iterable[s3_assets.Asset]) -> None:
+        # Not Asset.grant_read, which opens every asset of every stack in the account.
+        objects = [asset.bucket.arn_for_objects(asset.s3_object_key) for asset in assets]
+        self._allow(["s3:GetObject"], objects)
+        self._allow(
+            ["autoscaling:CompleteLifecycleAction", "autoscaling:RecordLifecycleActionHeartbeat"],
+            [self._group_arn],
+        )
+        self._allow(["cloudformation:SignalResource"], [self._stack.stack_id])
+
+    def allow_sessions(self) -> None:
+        # Not AmazonSSMManagedInstanceCore, which can read every parameter in the account.
+        channels = [
+            f"ssmmessages:{verb}{kind}Channel"
+            for verb in ("Create", "Open")
+            for kind in ("Control", "Data")
+        ]
+        self._allow(["ssm:UpdateInstanceInformation", *channels], ["*"])
+
+    def allow_secrets(self, references: Iterable[str]) -> None:
+        for reference in references:
+            if ":ssm:" in reference:
+                self._allow(["ssm:GetParameter"], [reference])
+            else:
+                # People often leave out the six characters that Secrets Manager appends.
+                arn, _ = split_secret(reference)
+                self._allow(["secretsmanager:GetSecretValue"], [arn, f"{arn}-??????"])
+
+    def allow_pulling(self, image: str) -> None:
+        if found := ecr_repository(image):
+            repository = self._stack.format_arn(
+                service="ecr",
+                account=found.account,
+                region=found.region,
+                resource="repository",
+                resource_name=found.name,
+            )
+            self._allow(["ecr:GetAuthorizationToken"], ["*"])
+            self._allow(["ecr:BatchGetImage", "ecr:GetDownloadUrlForLayer"], [repository])
+
+    def _allow(
+        self, actions: list[str], resources: list[str], equals: dict[str, str] | None = None
+    ) -> None:
+        conditions = {"StringEquals": equals} if equals else None
+        self.policy.add_statements(
+            iam.PolicyStatement(actions=actions, resources=resources, conditions=conditions)
+        )
