@@ -2,9 +2,9 @@
 
 import argparse
 import sys
-import time
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
+from time import sleep
 
 from rich.console import Group, RenderableType
 from rich.live import Live
@@ -55,7 +55,7 @@ def run(tier: Tier, args: argparse.Namespace) -> int:
 def _later(tier: Tier, on_trouble: Callable[[str], None]) -> Iterator[Status]:
     """A watch rides out passing errors: an incident is when it is wanted most."""
     while True:
-        time.sleep(WATCH_SECONDS)
+        sleep(WATCH_SECONDS)
         try:
             yield read_status(tier, datetime.now(UTC))
         except AWS_ERRORS as error:

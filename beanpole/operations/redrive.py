@@ -7,8 +7,8 @@ from beanpole.operations.letters import Received
 from beanpole.operations.tier import Tier
 from beanpole.producer.batches import Entry, message_size, pack
 from beanpole.producer.destination import HELD_BACK, Destination, Outcome
+from beanpole.producer.message import MAX_ATTRIBUTES
 from beanpole.tier.queues import is_fifo
-from beanpole.tier.records import Claim
 from beanpole.tier.ticks import MANUAL_RUN, Tick
 
 _VALUE_KEYS = ("DataType", "StringValue", "BinaryValue")
@@ -19,7 +19,6 @@ class Resender:
         self.copies: set[str] = set()
         """The message ids of the copies."""
         self._fifo = is_fifo(tier.queue_url)
-        self._table = tier.table if tier.table_name else None
         self._queue = Destination.connect(tier.session, tier.queue_url, tier.endpoint)
 
     def resend(self, messages: Sequence[Received]) -> tuple[dict[str, str], Exception | None]:
@@ -47,8 +46,10 @@ class Resender:
             name: {key: value[key] for key in _VALUE_KEYS if key in value}
             for name, value in message.get("MessageAttributes", {}).items()
         }
-        if tick := Tick.from_attributes(attributes):
-            attributes |= self._free_tick(tick, message["MessageId"])
+        if Tick.from_attributes(attributes) and len(attributes) < MAX_ATTRIBUTES:
+            # The daemon drops a tick's second message, and one that overlaps a run, but never a
+            # run that someone asked for.
+            attributes[MANUAL_RUN] = _string(message["MessageId"])
         copy = {"MessageBody": message["Body"], "MessageAttributes": attributes}
         if group := system.get("MessageGroupId"):
             copy["MessageGroupId"] = group
@@ -58,18 +59,6 @@ class Resender:
             # Not the first id, which SQS may still remember; but the same again after a kill.
             copy["MessageDeduplicationId"] = f"redrive-{message['MessageId']}"
         return copy
-
-    def _free_tick(self, tick: Tick, message_id: str) -> dict[str, Any]:
-        """Keep the daemon from taking the copy for a repeat. Return any attribute to add."""
-        if self._table:
-            claim = self._table.get(Claim, tick.key)
-            if claim is None:
-                return {}
-            if claim.message_id == message_id and not claim.done:
-                self._table.discard(claim, tick.key)  # Left behind by a daemon that crashed.
-                return {}
-        # The claim is out of reach, or another message's: run this one as if asked for by hand.
-        return {MANUAL_RUN: _string(message_id)}
 
 
 def _string(value: str) -> dict[str, str]:

@@ -11,7 +11,7 @@ from beanpole.producer.destination import AWS_ERRORS
 from beanpole.tier.records import Lease, Pause, Worker
 
 # A lease is renewed every few seconds; one this old was left behind by a crash.
-STALE_LEASE_SECONDS = 60
+STALE_LEASE_SECONDS = 30
 
 
 @dataclass(frozen=True)

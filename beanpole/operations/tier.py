@@ -1,6 +1,7 @@
 """The resources of one tier, and how to find them."""
 
 import json
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
@@ -34,7 +35,7 @@ class QueueState:
     retention_seconds: int
     dead_letter_arn: str | None
     read_at: float
-    """By SQS's clock, in whole seconds."""
+    """By SQS's clock, in whole seconds, so that it compares with a message's time of sending."""
 
 
 class Tier:
@@ -83,7 +84,7 @@ class Tier:
             QueueUrl=url or self.queue_url, AttributeNames=["All"]
         )
         values = answer["Attributes"]
-        date = answer["ResponseMetadata"]["HTTPHeaders"]["date"]
+        date = answer["ResponseMetadata"]["HTTPHeaders"].get("date")
         return QueueState(
             arn=values["QueueArn"],
             waiting=int(values["ApproximateNumberOfMessages"]),
@@ -93,7 +94,7 @@ class Tier:
             dead_letter_arn=json.loads(values.get("RedrivePolicy") or "{}").get(
                 "deadLetterTargetArn"
             ),
-            read_at=parsedate_to_datetime(date).timestamp(),
+            read_at=parsedate_to_datetime(date).timestamp() if date else time.time(),
         )
 
     def dead_letter_url(self, queue: QueueState) -> str | None:

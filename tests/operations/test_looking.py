@@ -1,0 +1,127 @@
+import signal
+import subprocess
+import time
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import pytest
+
+from beanpole.operations import sweep
+from beanpole.operations.letters import Cause, DeadLetter, Selection
+from tests.operations.letters import bury, failure, numbers
+from tests.operations.processes import start
+from tests.support.queues import depth
+
+NOON = datetime(2020, 1, 1, 12, tzinfo=UTC)
+LETTER = DeadLetter("m", "j", NOON, "/p", "t", "g", {}, "the body", Cause.of(failure(500, "boom")))
+
+
+@pytest.mark.parametrize(
+    ("field", "yes", "no"),
+    [
+        ("ids", {"m"}, {"x"}),
+        ("ids", {"j", "x"}, {"x"}),
+        ("body", "e bo", "boom"),
+        ("path", "/p", "/"),
+        ("task", "t", "g"),
+        ("group", "g", "t"),
+        ("status", 500, 503),
+        ("reason", "answered", "body"),
+        ("reason", "boom", "body"),
+        ("sent_before", NOON.replace(hour=13), NOON.replace(hour=11)),
+        ("sent_after", NOON.replace(hour=11), NOON.replace(hour=13)),
+    ],
+)
+def test_each_filter(field, yes, no):
+    assert Selection(**{field: yes}).matches(LETTER)
+    assert not Selection(**{field: no}).matches(LETTER)
+
+
+def test_a_letter_with_no_recorded_failure_meets_no_filter_on_it():
+    assert not Selection(status=500).matches(replace(LETTER, failure=None))
+
+
+def test_a_list_is_whole_and_leaves_everything_visible(rig, table, beanpole):
+    ids = bury(rig, numbers(130))
+    table.put(failure(502, "no database"), ids[7])
+    listed = beanpole("dlq", "list", "--limit", 0, "--format", "json").json
+    assert (listed["complete"], depth(rig.sqs, rig.dead)) == (True, (130, 0))
+    letters = {letter["id"]: letter for letter in listed["messages"]}
+    assert [letters[i]["body"] for i in ids] == numbers(130)
+    assert letters[ids[7]]["failure"]["response"] == "no database"
+
+    out = beanpole("dlq", "list", "--limit", 5).out
+    assert "5 dead letters shown" in out
+    assert "There are more, of about 130" in out
+    assert depth(rig.sqs, rig.dead) == (130, 0)
+
+
+def test_a_fifo_list_says_what_it_cannot_reach(rig, beanpole):
+    rig.use_queue(fifo=True)
+    bury(rig, numbers(25), group=lambda body: "g")
+    listed = beanpole("dlq", "list", "--format", "json").json
+    assert [letter["body"] for letter in listed["messages"]] == numbers(10)
+    assert not listed["complete"]
+    assert "only the head of each group: about 15 more" in listed["notes"][0]
+    assert depth(rig.sqs, rig.dead) == (25, 0)
+
+
+def test_what_another_reader_holds_is_mentioned(rig, beanpole):
+    [held] = bury(rig, ["x"])
+    rig.sqs.receive_message(QueueUrl=rig.dead, VisibilityTimeout=900)
+    ran = beanpole("dlq", "show", held)
+    assert ran.code == 1
+    assert ran.out.startswith(f"Not found: {held}\nSQS counts 1 more than it showed")
+
+
+def test_message_text_stays_text(rig, table, beanpole):
+    attributes = {
+        "beanstalk.sqsd.path": {"DataType": "String", "StringValue": "/\u202e\r\nfake"},
+        "blob": {"DataType": "Binary", "BinaryValue": b"\x1b[2J"},
+    }
+    [letter] = bury(rig, ["\x9b2J[red]a[/red]\rb\nc"], MessageAttributes=attributes)
+    table.put(failure(500, "\x1b]0;title\x07"), letter)
+    shown, listed = beanpole("dlq", "show", letter).out, beanpole("dlq", "list").out
+    as_json = beanpole("dlq", "show", letter, "--format", "json")
+    for out in shown, listed, as_json.out:
+        assert out.replace("\n", "").isprintable()
+    assert "  body      \\x9b2J[red]a[/red]\\rb\n            c\n" in shown
+    assert r"response  \x1b]0;title\x07" in listed
+    assert as_json.json["messages"][0]["attributes"]["blob"] == {"base64": "G1sySg=="}
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_list_puts_back_what_it_hid(rig, stop):
+    bury(rig, numbers(15))
+
+    def interrupt_the_second_receive(action, request):
+        if action == "ReceiveMessage" and proxy.count(action) == 1:
+            process.send_signal(stop)
+
+    proxy = rig.proxy(interrupt_the_second_receive)
+    process = start(
+        rig,
+        *["dlq", "list"],
+        via=proxy,
+        stdout=subprocess.DEVNULL,
+        # A test run in the background inherits an ignored SIGINT.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    assert (process.wait(), depth(rig.sqs, rig.dead)) == (130, (15, 0))
+
+
+def test_a_failed_list_puts_back_what_it_hid(rig, beanpole):
+    bury(rig, numbers(15))
+    proxy = rig.proxy(lambda action, _: "denied" if action == "BatchGetItem" else None)
+    assert beanpole("dlq", "list", via=proxy).code == 1
+    assert depth(rig.sqs, rig.dead) == (15, 0)
+
+
+def test_a_long_sweep_renews_its_holds_and_sees_each_letter_once(rig, beanpole, monkeypatch):
+    monkeypatch.setattr(sweep, "HOLD_SECONDS", 2)
+    ids = bury(rig, numbers(20))
+    proxy = rig.proxy(lambda action, _: time.sleep(1.1 * (action == "BatchGetItem")))
+    listed = beanpole("dlq", "list", "--format", "json", via=proxy).json
+    assert sorted(letter["id"] for letter in listed["messages"]) == sorted(ids)
+    changes = [call for call in proxy.calls if call.action == "ChangeMessageVisibilityBatch"]
+    assert {call.parameters["Entries"][0]["VisibilityTimeout"] for call in changes} == {2, 0}

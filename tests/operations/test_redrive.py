@@ -1,0 +1,224 @@
+import subprocess
+import threading
+import time
+from datetime import UTC, datetime
+
+import pytest
+
+from beanpole.operations import sweep
+from beanpole.tier.records import Claim, Failure
+from beanpole.tier.ticks import Tick
+from tests.operations.letters import bury, failure, numbers
+from tests.operations.processes import start
+from tests.producer.queues import bodies, by_group, take_all
+from tests.support.queues import create_queues, depth
+from tests.support.waiting import eventually
+
+EVERYTHING = "dlq", "redrive", "--all", "--yes"
+
+
+def kill_off(rig, url):
+    """Spend the only try of each message in a queue, as a failing worker would."""
+    while "Messages" in rig.sqs.receive_message(
+        QueueUrl=url, MaxNumberOfMessages=10, VisibilityTimeout=0
+    ):
+        pass
+
+
+def test_a_poison_message_is_listed_with_its_reason_and_succeeds_after_a_redrive(
+    rig, table, beanpole
+):
+    rig.use_queue(max_receives=2)
+    app = rig.serve(lambda request: request.answer(500, b"KeyError: 'size'"))
+    rig.daemon("--table", table.name, "--name", "i-0abc", sqsd={"ErrorVisibilityTimeout": 0})
+    sent = beanpole("send", '{"image": 7}', "--path", "/resize", "--format", "json").json
+    eventually(rig.dead_letters)
+    eventually(lambda: (f := table.get(Failure, sent["message_id"])) and f.receive_count == 2)
+
+    listed = beanpole("dlq", "list").out
+    for expected in (
+        sent["message_id"],
+        "500",
+        "KeyError: 'size'",
+        "try 2 on i-0abc",
+        '{"image": 7}',
+    ):
+        assert expected in listed
+
+    app.respond = lambda request: 200
+    ran = beanpole("dlq", "redrive", sent["job_id"], stdin=b"y\n")
+    assert (ran.code, ran.out) == (0, "Redrove 1 dead letter.\n")
+    rig.wait_until_empty()
+    last = app.posts()[-1]
+    assert (last.path, last.body, last.count) == ("/resize", b'{"image": 7}', 1)
+    assert last.headers["X-Aws-Sqsd-Attr-beanpole-job-id"] == sent["job_id"]
+    assert rig.dead_letters() == 0
+
+
+def test_a_copy_is_exact_and_large_ones_are_batched_by_size(rig, beanpole):
+    attributes = {f"a{n}": {"DataType": "Number.int", "StringValue": "1"} for n in range(9)}
+    attributes["blob"] = {"DataType": "Binary.gzip", "BinaryValue": b"\x00\xff"}
+    large = [letter * 400_000 for letter in "abc"]
+    bury(rig, large[:2], MessageAttributes=attributes, MessageGroupId="tenant")
+    bury(rig, large[2:], MessageAttributes=attributes, MessageGroupId="tenant")
+    assert beanpole(*EVERYTHING).code == 0
+    copies = take_all(rig.sqs, rig.queue)
+    assert by_group(copies) == {"tenant": large}
+    assert [copy["MessageAttributes"] for copy in copies] == [attributes] * 3
+
+
+def test_fifo_keeps_groups_and_order_and_is_not_deduplicated_away(rig, beanpole):
+    rig.use_queue(fifo=True, max_receives=1)
+    rig.send_all(numbers(120), group=lambda body: f"g{int(body) % 4}")
+    kill_off(rig, rig.queue)
+    assert beanpole(*EVERYTHING).out == "Redrove 120 dead letters.\n"
+    assert by_group(take_all(rig.sqs, rig.queue)) == {f"g{n}": numbers(120)[n::4] for n in range(4)}
+
+
+def test_a_redriven_tick_is_taken_for_neither_a_repeat_nor_an_overlap(rig, table, beanpole):
+    for hour in 1, 2:
+        tick = Tick("backup", "/backup", datetime(2020, 1, 1, hour, tzinfo=UTC))
+        dead = rig.sqs.send_message(QueueUrl=rig.dead, **tick.message(fifo=False))
+        table.put(Claim(message_id=dead["MessageId"]), tick.key)  # As a crash leaves it.
+    beanpole("dlq", "redrive", "--task", "backup", "--yes")
+    app = rig.serve()
+    task = {"name": "backup", "url": "/backup", "schedule": "0 0 29 2 *", "overlap": False}
+    rig.daemon("--table", table.name, tasks=[task])
+    rig.wait_until_empty()
+    assert sorted(post.headers["X-Aws-Sqsd-Scheduled-At"] for post in app.posts()) == [
+        "2020-01-01T01:00:00Z",
+        "2020-01-01T02:00:00Z",
+    ]
+
+
+def test_only_what_is_selected_goes(rig, table, beanpole):
+    ids = bury(rig, numbers(30))
+    for n in 3, 24:
+        table.put(failure(503), ids[n])
+    dry = beanpole("dlq", "delete", "--status", 503, "--dry-run", "--format", "json").json
+    assert (set(dry["ids"]), depth(rig.sqs, rig.dead)) == ({ids[3], ids[24]}, (30, 0))
+
+    beanpole("dlq", "redrive", "--status", 503, "--body", "24", "--yes")
+    ran = beanpole("dlq", "delete", ids[0], "absent", "--yes")
+    assert (ran.code, ran.out) == (1, "Deleted 1 dead letter.\nNot found: absent\n")
+    assert bodies(take_all(rig.sqs, rig.queue)) == ["024"]
+    assert depth(rig.sqs, rig.dead) == (28, 0)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "answer", "error"),
+    [
+        (["--all"], b"\n", "Delete all of about 1 dead letter"),
+        (["--all"], b"", "in a script, pass --yes"),
+        (["--yes"], b"", "either ids and filters, or --all"),
+        (["--all", "--status", "500", "--yes"], b"", "either ids and filters, or --all"),
+    ],
+)
+def test_nothing_is_deleted_without_a_clear_yes(rig, beanpole, arguments, answer, error):
+    bury(rig, ["x"])
+    ran = beanpole("dlq", "delete", *arguments, stdin=answer)
+    assert (ran.code, depth(rig.sqs, rig.dead)) == (1, (1, 0))
+    assert error in ran.err
+
+
+def test_the_rate_is_a_ceiling(rig, beanpole):
+    bury(rig, numbers(30))
+    proxy = rig.proxy()
+    beanpole(*EVERYTHING, "--rate", 20, via=proxy)
+    sends = [call for call in proxy.calls if call.action == "SendMessageBatch"]
+    assert sends[-1].request.at - proxy.calls[0].request.at >= 20 / 20
+    assert rig.depth() == (30, 0)
+
+
+def test_letters_from_another_queue_stay(rig, beanpole):
+    rig.use_queue(max_receives=1)
+    policy = rig.sqs.get_queue_attributes(QueueUrl=rig.queue, AttributeNames=["RedrivePolicy"])
+    other = create_queues(rig.sqs)[0]
+    rig.sqs.set_queue_attributes(QueueUrl=other, Attributes=policy["Attributes"])
+    rig.sqs.send_message(QueueUrl=other, MessageBody="theirs")
+    kill_off(rig, other)
+    assert "Left out 1 that came from another queue" in beanpole(*EVERYTHING).out
+    assert (rig.depth(), depth(rig.sqs, rig.dead)) == ((0, 0), (1, 0))
+
+
+def test_a_redrive_ends_although_its_copies_die_again(rig, beanpole):
+    rig.use_queue(max_receives=1)
+    bury(rig, numbers(15))
+    proxy = rig.proxy(lambda *_: kill_off(rig, rig.queue))
+    ran = beanpole(*EVERYTHING, via=proxy)
+    assert ran.out.startswith("Redrove 15 dead letters.\nLeft out 15 that were sent after")
+    assert depth(rig.sqs, rig.dead) == (15, 0)
+
+
+def test_a_redrive_ends_although_new_letters_keep_arriving(rig, beanpole, monkeypatch):
+    monkeypatch.setattr(sweep, "QUIET_SECONDS", 0)
+
+    def arrive_before_each_receive(action, request):
+        if action == "ReceiveMessage":
+            time.sleep(0.2)
+            bury(rig, ["x"])
+
+    proxy = rig.proxy(arrive_before_each_receive)
+    ran = beanpole(*EVERYTHING, "--format", "json", via=proxy)
+    assert len(ran.json["ids"]) + rig.dead_letters() == proxy.count("ReceiveMessage")
+
+
+def test_what_the_queue_refuses_stays_in_the_dlq(rig, beanpole):
+    rig.sqs.set_queue_attributes(QueueUrl=rig.queue, Attributes={"MaximumMessageSize": "1024"})
+    _, large = bury(rig, ["small", "x" * 2000])
+    ran = beanpole(*EVERYTHING, "--format", "json")
+    assert (ran.code, list(ran.json["failed"])) == (1, [large])
+    assert (rig.depth(), depth(rig.sqs, rig.dead)) == ((1, 0), (1, 0))
+
+
+@pytest.mark.parametrize("action", ["SendMessageBatch", "DeleteMessageBatch"])
+def test_a_denied_call_ends_the_redrive_with_nothing_lost(rig, beanpole, action):
+    bury(rig, numbers(15))
+    proxy = rig.proxy(lambda called, _: "denied" if called == action else None)
+    ran = beanpole(*EVERYTHING, via=proxy)
+    assert (ran.code, depth(rig.sqs, rig.dead)) == (1, (15, 0))
+    assert ran.out.startswith("Redrove 0 dead letters.\nStill in the DLQ")
+    assert ran.err.startswith(f"beanpole: {action}")
+
+
+def test_deletes_that_fail_in_part_are_retried(rig, beanpole):
+    bury(rig, numbers(4))
+    proxy = rig.proxy(lambda action, _: "partial" if action == "DeleteMessageBatch" else None)
+    assert beanpole("dlq", "delete", "--all", "--yes", via=proxy).code == 0
+    assert (proxy.count("DeleteMessageBatch"), rig.dead_letters()) == (3, 0)
+
+
+@pytest.mark.parametrize(
+    ("fifo", "fatal"),
+    [(False, "SendMessageBatch"), (False, "DeleteMessageBatch"), (True, "DeleteMessageBatch")],
+)
+def test_a_redrive_killed_halfway_loses_nothing(rig, beanpole, fifo, fatal):
+    rig.use_queue(fifo=fifo)
+    bury(rig, numbers(100), group=(lambda body: f"g{int(body) % 2}") if fifo else None)
+    killed = threading.Event()
+
+    def kill_halfway(action, request):
+        if killed.is_set() or (action == fatal and proxy.count(fatal) >= 4):
+            process.kill()
+            killed.set()
+            return "reset"
+        return None
+
+    proxy = rig.proxy(kill_halfway)
+    process = start(rig, *EVERYTHING, via=proxy, stdout=subprocess.DEVNULL)
+    assert process.wait() == -9
+    assert 0 < rig.dead_letters() < 100
+
+    def end_the_holds():  # As a minute's wait would.
+        results = [call.result or {} for call in proxy.calls]
+        for message in (message for result in results for message in result.get("Messages", [])):
+            entry = {"Id": "0", "ReceiptHandle": message["ReceiptHandle"], "VisibilityTimeout": 0}
+            rig.sqs.change_message_visibility_batch(QueueUrl=rig.dead, Entries=[entry])
+
+    eventually(lambda: all(call.fault or call.result is not None for call in proxy.calls))
+    end_the_holds()
+    assert beanpole(*EVERYTHING).code == 0
+    copies = take_all(rig.sqs, rig.queue)
+    assert (set(bodies(copies)), rig.dead_letters()) == (set(numbers(100)), 0)
+    if fifo:  # Where deduplication also prevents repeats.
+        assert by_group(copies) == {"g0": numbers(100)[::2], "g1": numbers(100)[1::2]}
