@@ -141,7 +141,7 @@ class _Builder:
         at = Location(self._file, event.start_mark.line + 1, event.start_mark.column + 1)
         _check_depth(depth, at)
         if isinstance(event, yaml.AliasEvent):
-            return self._alias(event.anchor, at, depth)
+            return self._alias(str(event.anchor), at, depth)
         size, deepest = self._size, self._deepest
         self._size += 1
         self._deepest = depth

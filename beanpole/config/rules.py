@@ -145,5 +145,5 @@ def _retention(draft: Draft) -> None:
             [retention, wait, tries],
             "short-retention",
             f"{draft.show(retention)}, but {draft[tries]} tries take at least {needed} seconds, "
-            "so a failing message expires before it reaches the DLQ; raise it, or lower MaxRetries",
+            "so a failing message expires before it reaches the DLQ; raise it, or retry less",
         )
