@@ -5,6 +5,7 @@ from typing import Any
 import botocore.session
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
+from botocore.loaders import JSONFileLoader
 
 from beanpole.daemon.clock import AwsClock
 from beanpole.tier.queues import queue_region
@@ -19,9 +20,28 @@ _IMPATIENT = Config(
 )
 
 
+SERVICES = ("autoscaling", "cloudwatch", "dynamodb", "monitoring", "sqs", "sts")
+
+
+class _LeanFiles(JSONFileLoader):
+    """Leaves out the manuals and the other services' endpoints, which saves 5 MB."""
+
+    def load_file(self, file_path: str) -> Any:
+        data: Any = super().load_file(file_path)
+        for partition in (data or {}).get("partitions", ()):
+            if services := partition.get("services"):
+                partition["services"] = {k: v for k, v in services.items() if k in SERVICES}
+        for section in ("operations", "shapes"):
+            for entry in (data or {}).get(section, {}).values():
+                for documented in (entry, *entry.get("members", {}).values()):
+                    documented.pop("documentation", None)
+        return data
+
+
 class Aws:
     def __init__(self, queue_url: str) -> None:
         self.session = botocore.session.get_session()
+        self.session.get_component("data_loader").file_loader = _LeanFiles()
         self.clock = AwsClock()
         self.session.register("before-call", self._note_start)
         self.session.register("after-call", self._note_date)

@@ -11,6 +11,7 @@ import orjson
 from beanpole.tier.text import printable
 
 LEVELS = ("debug", "info", "warning", "error")
+MOST_BUFFERED = 100
 
 
 def render(record: dict[str, Any]) -> str:
@@ -49,6 +50,8 @@ class Log:
             now = _timestamp(int(time.time() * 1000))
             record = {"time": now, "level": level, "event": event, **fields}
             self._lines.append(render(record).encode() if self._text else orjson.dumps(record))
+            if len(self._lines) >= MOST_BUFFERED:
+                self.flush()
 
     def flush(self) -> None:
         lines, self._lines = self._lines, []

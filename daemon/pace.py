@@ -6,7 +6,7 @@ from collections import deque
 from beanpole.daemon.backoff import doubling
 
 AHEAD_SECONDS = 0.1
-AHEAD_MESSAGES = 1500
+AHEAD_MESSAGES = 700
 AHEAD_BYTES = 8 * 1024 * 1024
 LONGEST_EASE = 5
 LONGEST_ASKED_EASE = 30

@@ -41,6 +41,18 @@ class SqsError(Exception):
         self.code = code
 
 
+class _Signable(AWSRequest):
+    """Spares the signer an email.Message and a whole prepare(), a third of its time."""
+
+    def __init__(self, url: str, headers: dict[str, str], body: bytes) -> None:
+        super().__init__("POST", url, data=body)
+        self.headers: Any = headers
+
+    @property
+    def body(self) -> Any:
+        return self.data
+
+
 class Sqs:
     def __init__(self, aws: Aws, queue_url: str) -> None:
         self.url = queue_url
@@ -84,10 +96,9 @@ class Sqs:
             "Content-Type": "application/x-amz-json-1.0",
             "X-Amz-Target": f"AmazonSQS.{action}",
         }
-        request = AWSRequest("POST", self._endpoint.geturl(), headers, body)
         assert self._signer
-        self._signer.add_auth(request)
-        lines = "".join([f"{name}: {value}\r\n" for name, value in request.headers.items()])
+        self._signer.add_auth(_Signable(self._aws.sqs.meta.endpoint_url, headers, body))
+        lines = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
         head = f"POST {self._target} HTTP/1.1\r\n{lines}Content-Length: {len(body)}\r\n\r\n"
         self._signed[action] = (identity, wire := head.encode() + body)
         return wire

@@ -188,7 +188,7 @@ class Items:
 
 
 class MemoryTable(LeaderTable):
-    """One daemon's view of the table. `around(effect)` may delay it, refuse it or lose its answer."""
+    """One daemon's view of the table. `around(effect)` may delay, refuse or half-do a call."""
 
     def __init__(self, items, around=lambda effect: effect()):
         self._items, self._around = items, around
