@@ -1,9 +1,12 @@
 """Picks the subcommand, and imports only that one: `validate` must not pay for boto3."""
 
 import argparse
+import gc
 import importlib
+import os
 import sys
 from collections.abc import Sequence
+from types import ModuleType
 
 COMMANDS = {
     "validate": "check option and cron files, offline",
@@ -28,11 +31,26 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)
         if argv and argv[0] == name:
-            module = importlib.import_module(f"beanpole.cli.{name}")
+            module = _import(f"beanpole.cli.{name}")
             module.configure(command)
             command.set_defaults(run=module.run)
     args = parser.parse_args(argv)
     try:
-        return int(args.run(args))
+        status = int(args.run(args))
+        sys.stdout.flush()
     except KeyboardInterrupt:
         return 130
+    except BrokenPipeError:  # As under `head`. Python would complain again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    return status
+
+
+def _import(name: str) -> ModuleType:
+    """What an import makes lives for good, so the collector need not walk it, now or at exit."""
+    gc.disable()
+    try:
+        return importlib.import_module(name)
+    finally:
+        gc.freeze()
+        gc.enable()

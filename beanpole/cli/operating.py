@@ -67,15 +67,10 @@ def operation(run: Callable[[Tier, argparse.Namespace], int]) -> Command:
             if signal.getsignal(signal.Signals[name]) is signal.SIG_DFL:
                 signal.signal(signal.Signals[name], signal.default_int_handler)
         try:
-            code = run(_find_tier(args), args)
-            sys.stdout.flush()
+            return run(_find_tier(args), args)
         except (OperationError, FormatError, *AWS_ERRORS) as error:
             print(f"beanpole: {explain(error)}", file=sys.stderr)
             return 1
-        except BrokenPipeError:  # As under `head`. Python would complain again as it exits.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            return 1
-        return code
 
     return command
 
