@@ -9,7 +9,7 @@ from pathlib import Path
 from beanpole.local.environment import loopback_environment
 from benchmarks.report import markdown
 
-AREAS = ("delivery", "validate", "producer", "synth", "dev")
+AREAS = ("delivery", "validate", "producer", "synth", "dev", "scaling")
 
 
 def main() -> None:
