@@ -2,7 +2,7 @@
 
 import json
 import queue
-import subprocess
+import signal
 import sys
 import time
 from collections import Counter
@@ -11,8 +11,11 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from beanpole.config import Config, Task, load
+from beanpole.daemon.scale_out import IN_FLIGHT, WAITING
+from beanpole.local.cdk import BOOTSTRAP, DEPLOY, bootstrap, run_cdk
 from beanpole.local.emulator import Emulator
 from beanpole.local.instance import LocalInstance
+from beanpole.local.problem import LocalError
 from beanpole.local.resources import deployed
 from beanpole.local.running import RunningTier
 from beanpole.tier.records import DAY, Cursor, Failure
@@ -43,25 +46,13 @@ def main() -> None:
     config = load(WORKER, options=ROOT / "options.yaml", cron=ROOT / "cron.yaml")
     with TemporaryDirectory() as scratch, Emulator(Path(scratch)) as emulator:
         print("1. Deploy app.py")
-        cdk(emulator, scratch, "bootstrap", "aws://000000000000/us-east-1")
-        cdk(emulator, scratch, "deploy", "--require-approval=never")
+        print("   $ cdk", *BOOTSTRAP, flush=True)
+        bootstrap(emulator)
+        print("   $ cdk", *DEPLOY, flush=True)
+        run_cdk(emulator, ROOT, *DEPLOY)
         show_resources(emulator)
         run_jobs(emulator, deployed(emulator, STACK), config)
     print(CLOSING)
-
-
-def cdk(emulator: Emulator, scratch: str, *arguments: str) -> None:
-    print(f"   $ cdk {' '.join(arguments)}", flush=True)
-    done = subprocess.run(
-        [ROOT / "node_modules/.bin/cdk", *arguments, "--no-notices", f"--output={scratch}/out"],
-        cwd=ROOT,
-        env=emulator.environment,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-    )
-    if done.returncode:
-        sys.exit(done.stdout)
 
 
 def show_resources(emulator: Emulator) -> None:
@@ -99,7 +90,9 @@ def run_jobs(emulator: Emulator, tier: RunningTier, config: Config) -> None:
         dead = dead_letter(sqs, tier)
 
     failure = table.get(Failure, dead["MessageId"])
-    if not failure or dead["Body"] != POISON or len(done) != len(JOBS) + 1:
+    counts = sqs.get_queue_attributes(QueueUrl=tier.queue_url, AttributeNames=[WAITING, IN_FLIGHT])
+    left = sum(map(int, counts["Attributes"].values()))
+    if left or not failure or dead["Body"] != POISON or len(done) != len(JOBS) + 1:
         sys.exit("The demo did not go as it should have.")
     print("\n4. What became of each")
     for what in done:
@@ -142,4 +135,10 @@ def dead_letter(sqs: Any, tier: RunningTier) -> Any:
 
 
 if __name__ == "__main__":
-    main()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        main()
+    except LocalError as error:
+        sys.exit(f"The demo could not run: {error}")
+    except KeyboardInterrupt:
+        sys.exit("\nStopped.")

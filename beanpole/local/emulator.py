@@ -9,10 +9,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
-import boto3
+import botocore.session
+from botocore.config import Config
 
 from beanpole.local.environment import REGION, loopback_environment
 from beanpole.local.ports import free_port, wait_until_listening
+
+# This process may have the user's environment. A value is (file key, variable, default, type).
+_NO_PROFILE: dict[str, Any] = {
+    "profile": (None, None, None, None),
+    "config_file": (None, None, os.devnull, None),
+    "credentials_file": (None, None, os.devnull, None),
+}
 
 
 class Emulator:
@@ -40,7 +48,7 @@ class Emulator:
             "TMPDIR": str(scratch),
             **(settings or {}),
         }
-        self._session = boto3.Session("testing", "testing", region_name=REGION)
+        self._session = botocore.session.Session(_NO_PROFILE)
 
     def __enter__(self) -> Self:
         with self.log.open("ab") as log:
@@ -64,4 +72,11 @@ class Emulator:
             os.killpg(self.process.pid, signal.SIGKILL)  # Its Lambda functions too.
 
     def client(self, service: Any) -> Any:
-        return self._session.client(service, endpoint_url=self.endpoint)
+        return self._session.create_client(
+            service,
+            REGION,
+            endpoint_url=self.endpoint,
+            aws_access_key_id="testing",
+            aws_secret_access_key="testing",
+            config=Config(proxies={}, use_fips_endpoint=False, use_dualstack_endpoint=False),
+        )

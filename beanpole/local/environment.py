@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 REGION = "us-east-1"
+ACCOUNT = "000000000000"
 _LEADS_TO_AWS = (
     *("AWS_ACCESS_KEY", "AWS_SECRET_KEY", "AWS_SESSION_TOKEN", "AWS_SECURITY_TOKEN"),
     *("AWS_PROFILE", "AWS_DEFAULT_PROFILE", "AWS_ENDPOINT_URL", "AWS_IGNORE_CONFIGURED"),
+    "AWS_BEARER_TOKEN",
 )
 
 
@@ -32,7 +34,8 @@ def kept_on_loopback(variables: Mapping[str, str], endpoint: str) -> dict[str, s
 
 
 def _local_settings(endpoint: str) -> dict[str, str]:
-    direct = ",".join(filter(None, ["localhost,127.0.0.1", os.environ.get("NO_PROXY")]))
+    theirs = (os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or "").split(",")
+    direct = ",".join(dict.fromkeys(filter(None, ["localhost", "127.0.0.1", *theirs])))
     return {
         "AWS_ACCESS_KEY_ID": "testing",
         "AWS_SECRET_ACCESS_KEY": "testing",

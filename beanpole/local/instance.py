@@ -6,20 +6,19 @@ import shutil
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
-from urllib.parse import urlsplit
 
 from beanpole.config import Config, Options, Reference
 from beanpole.daemon import launch
-from beanpole.local.environment import REGION, kept_on_loopback
+from beanpole.local.environment import ACCOUNT, REGION, kept_on_loopback
 from beanpole.local.ports import free_port, is_listening
 from beanpole.local.problem import LocalError
-from beanpole.local.process import Process
+from beanpole.local.process import GRACE_SECONDS, Process
 from beanpole.local.running import RunningTier
 from beanpole.tier.queues import queue_name
 
@@ -34,6 +33,8 @@ class LocalInstance:
     :param on_event: Given each of the daemon's log records, on another thread.
     :param on_output: Given a process's name and each other line, on another thread.
     :param port: Default: the configuration's, or a free one if that takes root.
+    :param variables: The application's, over those of its options.
+    :param beside: More commands to run with those variables, in the current folder.
     """
 
     def __init__(
@@ -46,38 +47,44 @@ class LocalInstance:
         on_event: Callable[[dict[str, Any]], object],
         on_output: Callable[[str, str], object],
         port: int | None = None,
+        variables: Mapping[str, str] | None = None,
+        beside: Sequence[str] = (),
     ) -> None:
         self.port = port or (config.port if config.port >= FIRST_UNPRIVILEGED_PORT else free_port())
         self._app, self._config, self._tier, self._environment = app, config, tier, environment
         self._on_event, self._on_output = on_event, on_output
-        self._launches = launch.processes(launch.commands(config), self.port, self._variables())
+        self._beside = {f"with.{n}": command for n, command in enumerate(beside, 1)}
+        commands = launch.commands(config) | self._beside
+        self._launches = launch.processes(commands, self.port, self._variables(variables or {}))
+        self._hurrying = False
         self._processes: dict[str, Process] = {}
         self._ready = threading.Event()
 
     def __enter__(self) -> Self:
-        self._check()
+        self.check()
         with ExitStack() as stack:
             folder = Path(stack.enter_context(TemporaryDirectory(prefix="beanpole-")))
             stack.callback(self._end_application)
             for name in self._launches:
                 self._start(name)
             self._daemon = Process(self._daemon_command(folder), self._environment, self._hear)
-            stack.callback(self._daemon.end)
+            stack.callback(self._daemon.end, grace_seconds=0)
             self._cleanup = stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
         with self._cleanup:
             self._daemon.ask_to_stop()
-            self._daemon.wait()
+            while self._daemon.status is None and not self._hurrying:
+                self._daemon.wait(0.05)
 
     def hurry(self) -> None:
-        """While it is leaving: stop waiting for running jobs."""
-        self._daemon.ask_to_stop()
+        """When it leaves, do not wait for running jobs."""
+        self._hurrying = True
 
     def wait_until_ready(self) -> None:
         while not self._ready.wait(0.02):
-            for name, process in {**self._processes, "daemon": self._daemon}.items():
+            for name, process in (("web", self._processes["web"]), ("daemon", self._daemon)):
                 if process.status is not None:
                     raise LocalError(f"{name} exited with status {process.status} while starting")
 
@@ -92,9 +99,10 @@ class LocalInstance:
                     self._start(name)
         raise LocalError(f"the daemon exited with status {self._daemon.status}")
 
-    def _check(self) -> None:
+    def check(self) -> None:
+        """Raise `LocalError` if the application plainly cannot start."""
         if is_listening(self.port):
-            raise LocalError(f"port {self.port} is in use, and jobs would be posted to its owner")
+            raise LocalError(f"port {self.port} is in use; free it, or choose another with --port")
         if not self._config.processes:
             _, environment = self._launches["web"]
             if self._config.options.image:
@@ -104,26 +112,26 @@ class LocalInstance:
 
     def _start(self, name: str) -> None:
         command, environment = self._launches[name]
+        folder = None if name in self._beside else self._app
         self._processes[name] = Process(
-            command, environment, partial(self._on_output, name), self._app
+            command, environment, partial(self._on_output, name), folder
         )
 
     def _end_application(self) -> None:
         for process in self._processes.values():
-            process.end()
+            process.end(0 if self._hurrying else GRACE_SECONDS)
 
-    def _variables(self) -> dict[str, str]:
+    def _variables(self, more: Mapping[str, str]) -> dict[str, str]:
         tier = self._tier
-        account = urlsplit(tier.queue_url).path.split("/")[1]
-        references = {Reference.REGION: REGION, Reference.ACCOUNT: account}
+        references = {Reference.REGION: REGION, Reference.ACCOUNT: ACCOUNT}
         for kind, url in {"QUEUE": tier.queue_url, "DLQ": tier.dead_letter_queue_url or ""}.items():
             name = queue_name(url)
             references[Reference[f"{kind}_URL"]] = url
             references[Reference[f"{kind}_NAME"]] = name
-            references[Reference[f"{kind}_ARN"]] = f"arn:aws:sqs:{REGION}:{account}:{name}"
+            references[Reference[f"{kind}_ARN"]] = f"arn:aws:sqs:{REGION}:{ACCOUNT}:{name}"
         # The environment that Beanpole is installed in may not be activated.
         path = [self._environment.get("PATH", os.defpath), str(Path(sys.executable).parent)]
-        own = launch.variables(self._config.options, references)
+        own = launch.variables(self._config.options, references) | dict(more)
         return {
             **self._environment,
             "PATH": os.pathsep.join(path),

@@ -1,7 +1,8 @@
-"""Prints the template of a tier's queues and table, given its options as JSON."""
+"""Writes the template of a tier's queues and table, given its options as JSON."""
 
 import json
 import sys
+from pathlib import Path
 
 from aws_cdk import App, BootstraplessSynthesizer, CfnOutput, Stack
 
@@ -10,16 +11,16 @@ from beanpole.stacks.leader import LeaderTable
 from beanpole.stacks.queue import WorkerQueue
 
 
-def main() -> None:
+def main(settings: str, result: str) -> None:
     app = App(analytics_reporting=False)
     stack = Stack(app, "Dev", synthesizer=BootstraplessSynthesizer())
-    queues = WorkerQueue(stack, "Queues", options=load(options=json.loads(sys.argv[1])).options)
+    queues = WorkerQueue(stack, "Queues", options=load(options=json.loads(settings)).options)
     assert queues.dead_letter_queue
     CfnOutput(stack, "QueueUrl", value=queues.queue.queue_url)
     CfnOutput(stack, "DeadLetterQueueUrl", value=queues.dead_letter_queue.queue_url)
     CfnOutput(stack, "LeaderTableName", value=LeaderTable(stack, "Leader").table.table_name)
-    json.dump(app.synth().stacks[0].template, sys.stdout)
+    Path(result).write_text(json.dumps(app.synth().stacks[0].template), encoding="utf-8")
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])
