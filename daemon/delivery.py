@@ -66,6 +66,7 @@ class Delivery:
         now = self._time()
         elapsed, self._swept_at = now - self._swept_at, now
         self._ahead.update(elapsed, self._durations, self._message_bytes)
+        self.intake.expect(self._message_bytes)
         # With work in hand, no slot idles while room for a full batch builds up.
         self.intake.smallest_batch = max(1, min(self._ahead.messages // 2, BATCH))
         self.outcomes.tally.add(now, self._durations, self._waits, len(self.running) * elapsed)

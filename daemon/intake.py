@@ -17,6 +17,8 @@ from beanpole.daemon.sqs import Sqs, SqsError
 from beanpole.tier.queues import is_fifo, queue_name
 
 MOST_POLLS = 100
+ANSWER_BYTES = 2_500_000
+"""A longer answer is slower to parse, byte for byte, and no cheaper: SQS bills by the 64 KB."""
 BACKLOG_MILLISECONDS = 250
 STUCK_SECONDS = 90
 SHORTEST_EMPTY_POLL = 0.5
@@ -42,8 +44,8 @@ class Intake:
         self._loop = asyncio.get_running_loop()
         self._protocol = Protocol(queue_name(sqs.url), options.http_path, options.mime_type)
         self._fifo = is_fifo(sqs.url)
-        # Messages received behind a failing one of their FIFO group would spend tries with it.
-        self._batch = 1 if self._fifo else BATCH
+        self._batch = 1
+        self.expect(message_bytes=0)
         self._wait = options.poll_seconds
         self._parameters = {
             "WaitTimeSeconds": self._wait,
@@ -72,6 +74,12 @@ class Intake:
             else:
                 trouble.clear()
                 return tries
+
+    def expect(self, message_bytes: float) -> None:
+        """Size the polls for messages like the latest."""
+        # Messages received behind a failing one of their FIFO group would spend tries with it.
+        if not self._fifo:
+            self._batch = max(1, min(int(ANSWER_BYTES / max(message_bytes, 1)), BATCH))
 
     def fill(self) -> None:
         """Open the polls that there is room for."""
