@@ -5,9 +5,11 @@ import io
 import os
 import sys
 from datetime import UTC, datetime
+from pathlib import Path
 
 from beanpole.cli.verdicts import FORMATS
 from beanpole.config import check
+from beanpole.config.folder import application_of
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -20,11 +22,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--format", choices=FORMATS, default="text", help="default: text")
     parser.add_argument("--strict", action="store_true", help="fail on warnings too")
+    parser.add_argument(
+        "--applications",
+        action="store_true",
+        help="judge the whole application that each file is part of, as the pre-commit hook does",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
     now = datetime.now(UTC)
-    results = [check(path, now) for path in args.paths]
+    paths = args.paths
+    if args.applications:
+        paths = dict.fromkeys(application_of(Path(path)) for path in paths)
+    results = [check(path, now) for path in paths]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     print(FORMATS[args.format](results, now))

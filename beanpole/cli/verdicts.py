@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 from beanpole.config import TABLE, Options, Problem, Result, Task
 from beanpole.config import option as ns
+from beanpole.config.codes import CODES
 from beanpole.config.problems import visible
 
 MASK = "****"
@@ -43,7 +44,7 @@ def as_json(results: Sequence[Result], now: datetime) -> str:
 
 def as_sarif(results: Sequence[Result], now: datetime) -> str:
     problems = [problem for result in results for problem in result.problems]
-    rules = [{"id": code} for code in sorted({problem.code for problem in problems})]
+    rules = [_sarif_rule(code) for code in sorted({problem.code for problem in problems})]
     run = {
         "tool": {"driver": {"name": "beanpole", "rules": rules}},
         "columnKind": "unicodeCodePoints",
@@ -102,13 +103,21 @@ def _annotation(problem: Problem) -> str:
     return f"::{problem.severity} {where},title={problem.code}::{escape(problem.message, '%')}"
 
 
+def _sarif_rule(code: str) -> dict[str, Any]:
+    """GitHub's code scanning requires all three texts."""
+    texts = ("shortDescription", "fullDescription", "help")
+    return {"id": code, **{key: {"text": CODES[code]} for key in texts}}
+
+
 def _sarif_result(problem: Problem) -> dict[str, Any]:
     path = Path(problem.file)
     uri = path.as_uri() if path.is_absolute() else quote(path.as_posix(), errors="surrogateescape")
     region = {"startLine": problem.line, "startColumn": problem.column}
+    # In SARIF, single braces make a placeholder, and [text](target) makes a link.
+    text = visible(problem.message).replace("{", "{{").replace("}", "}}").replace("](", "] (")
     return {
         "ruleId": problem.code,
         "level": problem.severity,
-        "message": {"text": visible(problem.message)},
+        "message": {"text": text},
         "locations": [{"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}],
     }

@@ -44,8 +44,13 @@ def read_cron(root: Node, now: datetime, report: Report) -> tuple[Task, ...]:
     if listed and not listed.blank and not isinstance(listed.value, list):
         message = f"cron is {listed.shape}; it must be a list, each task after a hyphen and a space"
         report.error(listed.at, "wrong-form", message)
+    items = listed.items if listed else []
+    if len(items) > 1 and all(len(item.mapping) == 1 for item in items):
+        message = "each hyphen starts a new task; keep it only before a task's first key"
+        report.error(items[1].at, "wrong-form", message)
+        return ()
     names: dict[str, Location] = {}
-    tasks = [_task(item, names, now, report) for item in (listed.items if listed else ())]
+    tasks = [_task(item, names, now, report) for item in items]
     return tuple(task for task in tasks if task)
 
 
@@ -118,7 +123,8 @@ def _timezone(text: str, at: Location, report: Report) -> str | None:
         return "UTC"
     zone = _zones().get(text.lower())
     if zone is None:
-        guess = did_you_mean(text, _zones().values())
+        city = text.lower().replace(" ", "_").rpartition("/")[2]
+        guess = did_you_mean(text, _zones_by_initials().get(city[:2], ()))
         message = f"timezone is {quote(text)}; it must be an IANA name, such as Europe/Paris{guess}"
         report.error(at, "invalid-value", message)
     return zone
@@ -129,3 +135,12 @@ def _zones() -> dict[str, str]:
     """tzdata's list, since a machine's own has names such as "localtime" that an instance lacks."""
     names = files("tzdata").joinpath("zones").read_text(encoding="ascii").split()
     return {name.lower(): name for name in names}
+
+
+@cache
+def _zones_by_initials() -> dict[str, list[str]]:
+    """By the city's first two letters: a guess among all 600 names is slow, and no better."""
+    zones: dict[str, list[str]] = {}
+    for lower, name in _zones().items():
+        zones.setdefault(lower.rpartition("/")[2][:2], []).append(name)
+    return zones

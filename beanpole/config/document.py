@@ -7,6 +7,7 @@ keys pass and follows aliases without limit.
 import json
 import re
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,18 +15,17 @@ import yaml
 
 from beanpole.config import mistakes
 from beanpole.config.problems import Location, Report, Unreadable, quote
-from beanpole.config.source import MAX_BYTES, read_text
+from beanpole.config.source import LINE_BREAK, MAX_BYTES, read_text
 
 MAX_DEPTH = 50
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NULLS = ("", "~", "null", "Null", "NULL")
-_FUNCTION_TAG = re.compile(
+_FUNCTION_TAG = (
     "!(And|Base64|Cidr|Condition|Equals|FindInMap|GetAZs|GetAtt|If|ImportValue|Join|Not|Or|Ref"
     "|Select|Split|Sub|Transform)"
 )
-_JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
-_JSON_ONLY = re.compile(r"\\u[dD][89abAB]|[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
+_JSON_ONLY = r"\\u[dD][89abAB]|[\x7f-\x9f\u2028\u2029\ufffe\uffff]"
 
 
 class Node(NamedTuple):
@@ -79,11 +79,13 @@ def _parse(text: str, file: str, report: Report) -> Node | None:
     mistakes.refuse_crontab(text, file)
     is_json = mistakes.check_json(text, file, report)
     if is_json:
-        text = _JSON_STRING.sub(_as_yaml_string, text.replace("\t", " "))
+        text = re.sub(mistakes.JSON_STRING, _as_yaml_string, text.replace("\t", " "))
     mistakes.refuse_control_characters(text, file)
     try:
         return _Builder(text, file, report, is_json=is_json).root()
     except yaml.MarkedYAMLError as error:
+        if "nesting depth" in str(error.problem):  # libyaml looks ahead, and has its own limit.
+            _check_depth(MAX_DEPTH + 1, Location(file))
         mistakes.explain_syntax_error(error, text, file, report)
     except _Mistyped:
         mistakes.report_typography(text, file, report)
@@ -92,7 +94,7 @@ def _parse(text: str, file: str, report: Report) -> Node | None:
 
 def _as_yaml_string(match: re.Match[str]) -> str:
     """YAML reads JSON, except for surrogate pairs and a few raw characters."""
-    if not _JSON_ONLY.search(match[0]):
+    if not re.search(_JSON_ONLY, match[0]):
         return match[0]
     return yaml.dump(json.loads(match[0]), default_style='"', width=MAX_BYTES * 10).rstrip()
 
@@ -115,6 +117,7 @@ class _Anchor(NamedTuple):
 class _Builder:
     def __init__(self, text: str, file: str, report: Report, *, is_json: bool) -> None:
         self._events: Iterator[Any] = yaml.parse(text, _LOADER)
+        self._text = text
         self._file = file
         self._report = report
         self._is_json = is_json
@@ -182,8 +185,10 @@ class _Builder:
                 raise _Mistyped
             node = next(children)._replace(key_at=key.at)
             if key.value == "<<" and (node.mapping or node.items):
-                for base in node.items or [node]:
-                    merged = base.mapping | merged
+                for base in reversed(node.items or [node]):
+                    merged |= base.mapping
+            elif own and node.value == "" and node.blank and self._follows_a_comma(key):
+                self._report.error(key.at, "unquoted", mistakes.needs_quotes("comma"))
             elif key.value in own:
                 self._report.error(
                     key.at,
@@ -194,6 +199,18 @@ class _Builder:
             else:
                 own[key.value] = node
         return merged | own
+
+    def _follows_a_comma(self, key: Node) -> bool:
+        """YAML reads {A: x,y} as two keys, the second of which has no colon."""
+        line = "".join(self._lines[key.at.line - 1 : key.at.line])
+        end = key.at.column - 1 + len(key.text)
+        return bool(re.compile(r"\s*+([,}]|$)").match(line, end)) and line.endswith(
+            key.text, 0, end
+        )
+
+    @cached_property
+    def _lines(self) -> list[str]:
+        return LINE_BREAK.split(self._text)
 
     def _alias(self, name: str, at: Location, depth: int) -> Node:
         if name not in self._anchors:
@@ -210,7 +227,7 @@ class _Builder:
 
     def _function(self, tag: str, node: Node) -> Node:
         """Spell out CloudFormation's short forms, such as !Ref."""
-        if not _FUNCTION_TAG.fullmatch(tag):
+        if not re.fullmatch(_FUNCTION_TAG, tag):
             self._report.error(node.at, "unquoted", mistakes.needs_quotes("!"))
             return node
         return Node({"Ref" if tag == "!Ref" else f"Fn::{tag[1:]}": node}, node.at, node.at)

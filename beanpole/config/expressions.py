@@ -40,14 +40,22 @@ def check_expression(
     subject = f"{name} is {quote(text)}"
     fault = _fault(text, fields, now)
     if fault is None and not _runs(text, timezone, now):
-        fault = "never-runs", "it never runs, because no such date or time exists"
+        fault = (
+            "never-runs",
+            "it never runs, because no such date or time exists; change the day or hour",
+        )
     if fault:
         report.error(at, fault[0], f"{subject}; {fault[1]}")
         return None
     if surprise := _surprise(fields):
-        words = Schedule(text).in_words()
-        report.warning(at, "surprising-schedule", f'{subject}, which means "{words}"; {surprise}')
+        words = _in_a_sentence(text)
+        report.warning(at, "surprising-schedule", f"{subject}, which runs {words}; {surprise}")
     return text
+
+
+def _in_a_sentence(text: str) -> str:
+    words = Schedule(text).in_words()
+    return words[0].lower() + words[1:]
 
 
 def _runs(text: str, timezone: str, now: datetime) -> bool:
@@ -88,19 +96,19 @@ def _extra_fields(fields: list[str], now: datetime) -> str:
     five = " ".join(fields[:5])
     terms = re.split("[ ,]", five)
     if not all(re.fullmatch(_BEANSTALK_TERM, term) for term in terms):
-        beanstalk = "Beanstalk reads only the first five, and would have refused those"
+        beanstalk = "Beanstalk would have refused the first five, which are all that it reads"
     else:
-        beanstalk = f"Beanstalk reads only the first five, and would have run {quote(five)}"
+        beanstalk = f"Beanstalk would have run the first five, {quote(five)}"
         if not _field_faults(fields[:5], now) and _runs(five, "UTC", now):
-            beanstalk += f" ({Schedule(five).in_words().lower()})"
+            beanstalk += f" ({_in_a_sentence(five)})"
     if re.match("UTC|[A-Z][a-z]+/", fields[5]):
         fix = _TIMEZONE
     elif re.search(r"^/|[a-z]{4}", " ".join(fields[5:])):
         fix = "a task has a url in place of a command"
     else:
-        fix = "there is no field for seconds or years"
+        fix = "remove the field for seconds or years"
     count = "six" if len(fields) == 6 else len(fields)
-    return f"it has {count} fields, and {_FIVE}. {beanstalk}; {fix}"
+    return f"it has {count} fields and must have five. {beanstalk}; {fix}"
 
 
 def _field_faults(fields: list[str], now: datetime) -> list[str]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from beanpole.config.problems import Location, Report
 
+EXTENSIONS = ".ebextensions"
 _BUILD = "use beanpole:application BuildCommand"
 _IMAGE = "push an image, and name it in beanpole:application Image"
 _PROXY = "there is no proxy; the daemon posts straight to PORT"
@@ -40,20 +41,28 @@ def present(folder: Path, name: str) -> Path | None:
     return path if os.path.lexists(path) else None
 
 
+def application_of(path: Path) -> Path:
+    """Return the application's folder, given one of the files that we read in it."""
+    folder = path if is_folder(path) else path.parent
+    return folder.parent if folder.name == EXTENSIONS else folder
+
+
 def beanstalk_option_files(folder: Path) -> list[Path]:
     """Lowest precedence first."""
-    extensions = sorted(folder.glob(".ebextensions/[!.]*.config"))
-    return [*extensions, *filter(None, [present(folder, "env.yaml")])]
+    extensions = folder if folder.name == EXTENSIONS else folder / EXTENSIONS
+    configs = sorted(extensions.glob("[!.]*.config"))
+    return [*configs, *filter(None, [present(folder, "env.yaml")])]
 
 
 def report_unread(folder: Path, read: list[Path], report: Report, *, containers: bool) -> None:
     """`containers` is whether Docker Compose may be how the application was meant to run."""
-    seen = {path.resolve() for path in read}
+    # Unlike Path.resolve, realpath does not raise for a link that leads to itself.
+    seen = set(map(os.path.realpath, read))
     patterns = _NOT_RUN | (_COMPOSE if containers else {})
     for pattern, replacement in patterns.items():
         for path in folder.glob(pattern):
-            if path.resolve() not in seen:
-                seen.add(path.resolve())
+            if (real := os.path.realpath(path)) not in seen:
+                seen.add(real)
                 name = path.relative_to(folder).as_posix()
                 message = f"{name} is not applied: {replacement}"
                 report.warning(Location(str(path)), "not-applied", message)

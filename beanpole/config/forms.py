@@ -12,7 +12,7 @@ _BUILD = "use beanpole:application BuildCommand"
 _CDK = "declare these in your CDK app, beside the tier"
 EXTENSION_SECTIONS = {
     "commands": _BUILD,
-    "container_commands": _BUILD,
+    "container_commands": f"{_BUILD}, which runs on every instance: there is no leader_only",
     "files": "ship the files in the application, and put periodic jobs in cron.yaml",
     "groups": "the application runs as the tier's own user",
     "packages": "list them in beanpole:application Packages",
@@ -91,9 +91,7 @@ def read_option_file(root: Node, report: Report) -> OptionFile:
     elif isinstance(root.value, list):
         return OptionFile(_settings(root, Origin.WRITTEN, report))
     elif is_entry(root) or any(map(is_entry, root.mapping.values())):
-        message = (
-            "these settings are in an object; --option-settings takes an array, [{...}, {...}]"
-        )
+        message = "these settings are in an object; --option-settings takes an array of them"
         report.error(root.at, "wrong-form", message)
         entries = list(filter(is_entry, [root, *root.mapping.values()]))
         return OptionFile(_settings(root._replace(value=entries), Origin.WRITTEN, report))
@@ -138,7 +136,8 @@ def _sections(root: Node, origin: Origin, report: Report) -> OptionFile:
         if key in _SETTINGS:
             found.settings += _settings(node, origin, report)
         elif key in _PLATFORM:
-            found.platform = _platform(node.mapping.get("PlatformArn", node).text) or found.platform
+            named = node.mapping.get("PlatformArn", node)
+            found.platform = _platform(named, report) or found.platform
         elif key in _TIER:
             if node.mapping.get("Name", node).text == "WebServer":
                 message = "this is a web server tier, not a worker; export the worker's environment"
@@ -161,7 +160,15 @@ def _sections(root: Node, origin: Origin, report: Report) -> OptionFile:
     return found
 
 
-def _platform(text: str) -> str | None:
+def _platform(node: Node, report: Report) -> str | None:
     """Shorten a solution stack's name or a platform's ARN, to "Python 3.11" for instance."""
-    match = re.search(r"platform/(.+?) running on| running (.+)", text[:500])
-    return (match[1] or match[2]) if match else None
+    text = " ".join(node.text[:500].split())
+    if match := re.search(r"platform/(.+?) running on| running (.+)", text):
+        return match[1] or match[2]
+    if text:
+        message = (
+            f"the platform {quote(text)} is not applied: it is not one of Beanstalk's own; "
+            "set PORT, and start the application with a Procfile"
+        )
+        report.warning(node.at, "not-applied", message)
+    return None

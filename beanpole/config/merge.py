@@ -38,11 +38,15 @@ def merge(
         settings += stated
     winners = {_identity(setting): setting for setting in settings}
     for setting in settings:
+        # Overriding a reference or a plain secret keeps one folder deployable on Beanstalk too.
+        wins = winners[_identity(setting)] is setting
         try:
-            _apply(setting, draft, place)
+            if setting.namespace not in (ns.VARIABLES, ns.SECRETS):
+                _apply(setting, draft, place)
+            elif variables.check_name(setting, report) and wins:
+                _apply_variable(setting, draft, place)
         except BadReference as error:
-            # Overriding such a value is the way to keep one folder deployable on Beanstalk too.
-            if winners[_identity(setting)] is setting:
+            if wins:
                 report.error(setting.node.at, "unknown-reference", f"{setting.name} {error}")
     return draft
 
@@ -75,10 +79,6 @@ def _report_repeats(settings: Sequence[Setting], report: Report) -> None:
 
 def _apply(setting: Setting, draft: Draft, place: Mapping[Reference, str]) -> None:
     report, node = draft.report, setting.node
-    if setting.namespace in (ns.VARIABLES, ns.SECRETS):
-        if variables.check_name(setting, report):
-            _apply_variable(setting, draft, place)
-        return
     if setting.namespace == ns.SCHEDULED_ACTION and not setting.resource:
         message = (
             f"a scheduled action needs a name: write Name.{ns.SCHEDULED_ACTION}, or resource_name"
@@ -115,8 +115,6 @@ def _apply(setting: Setting, draft: Draft, place: Mapping[Reference, str]) -> No
 
 
 def _apply_variable(setting: Setting, draft: Draft, place: Mapping[Reference, str]) -> None:
-    draft.variables.pop(setting.name, None)
-    draft.secrets.pop(setting.name, None)
     if setting.node.value is None:
         return
     if setting.namespace == ns.VARIABLES:

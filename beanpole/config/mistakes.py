@@ -5,6 +5,7 @@ Any line may hold an environment value, so no message here quotes the file.
 
 import json
 import re
+from itertools import pairwise
 
 import yaml
 
@@ -16,6 +17,10 @@ CURLY_QUOTES = "\u2018\u2019\u201c\u201d\u201e"
 STRAIGHTEN = 'curly quotes are not quotes to YAML; retype them as "'
 DASHES = "\u2010\u2011\u2012\u2013\u2014\u2015\u2212"
 
+JSON_STRING = r'"(?:[^"\\]++|\\.)*+"?'
+
+_SPACES = "\u00a0\u2000-\u200b\u202f\u3000\ufeff"
+_PASTED_SPACE = "this is a no-break or invisible space, which YAML takes for text; retype it"
 _KEY = r"""[ \t]*+(?:-[ ]++)?["']?[\w.:/@+ -]{1,200}?["']?:[ ]++"""
 _TYPOGRAPHY = [
     (
@@ -23,20 +28,25 @@ _TYPOGRAPHY = [
         "pasted-dash",
         "this is an em dash or another pasted mark, where a list needs a hyphen; retype it as -",
     ),
-    (
-        r"[ \t]*+-?([\u00a0\u2000-\u200b\u202f\u3000\ufeff])[^:]*+:",
-        "pasted-space",
-        "this is a no-break or invisible space, which YAML takes for text; retype the indentation",
-    ),
+    (rf"[ \t]*+-?([{_SPACES}])[^:]*+:", "pasted-space", _PASTED_SPACE),
+    (rf"[ \t-]*+(?:[\w.]++:)++([{_SPACES}])", "pasted-space", _PASTED_SPACE),
     (rf"[ \t{{\[,-]*+([{CURLY_QUOTES}])[^\s{CURLY_QUOTES}]++.:", "curly-quotes", STRAIGHTEN),
 ]
 _NEEDS_QUOTES = _KEY + r"(\*(?![\w-]++\s*+(?:#.*)?$)|[@`%])"
 _AT_THE_ERROR = [
+    (r"[ ]*+(```)", "syntax", "this is a Markdown code fence; remove it, and its pair"),
     (r"[ ]*+(\t)", "tab", "YAML is indented with spaces; replace this tab"),
     (r"(<{7}|={7}|>{7})", "syntax", "this is a merge conflict marker; finish the merge"),
     (r".*?(\{\{|\{%|<%)", "placeholder", PLACEHOLDER),
     (rf".*?([{CURLY_QUOTES}])", "curly-quotes", STRAIGHTEN),
 ]
+_ABOVE_THE_ERROR = [
+    (r"[ ]*+(-)\w++:", "syntax", "a list's hyphen needs a space after it"),
+    (r"[ ]*+(?:aws|beanpole)(?::\w++)++()$", "syntax", "a namespace needs a colon after it"),
+    (r"[ -]*+\w++(:)[^\s:]++$", "syntax", "a key's colon needs a space after it"),
+    (r"\s*+(//|/\*)", "syntax", "neither JSON nor YAML has such comments; remove it"),
+]
+"""YAML takes these for text, and may fail only a line or two later."""
 _HINTS = {
     "mapping values are not": "indent this key like those above, or quote a value with a colon",
     "did not find expected key": "check this line's indentation and its quotes",
@@ -77,17 +87,16 @@ def check_json(text: str, file: str, report: Report) -> bool:
     """Return whether the text is JSON, and report what is wrong if it was meant to be."""
     if not re.match(r"\s*[\[{]", text):
         return False
+    commas = [
+        m.start() for m in re.finditer(rf"{JSON_STRING}|,(?=\s*+[\]}}])", text) if m[0] == ","
+    ]
+    text = " ".join(text[a + 1 : b] for a, b in pairwise([-1, *commas, len(text)]))
     try:
         json.loads(text, parse_int=str)
     except RecursionError:
         return False
     except json.JSONDecodeError as error:
-        # Python points at the comma from 3.13, and before that at the bracket.
-        before = text[: error.pos + text.startswith(",", error.pos)].rstrip()
-        if before.endswith(",") and text[len(before) :].lstrip().startswith(("]", "}")):
-            message = "a trailing comma is not JSON, and the AWS CLI refuses it; remove it"
-            report.warning(end_of(file, before[:-1]), "trailing-comma", message)
-        elif file.lower().endswith(".json"):
+        if file.lower().endswith(".json"):
             at, rest = end_of(file, text[: error.pos]), text[error.pos :]
             if rest.startswith(tuple(CURLY_QUOTES)):
                 raise Unreadable(at, "curly-quotes", STRAIGHTEN.replace("YAML", "JSON")) from None
@@ -98,12 +107,18 @@ def check_json(text: str, file: str, report: Report) -> bool:
                 at, "syntax", f"this is not JSON: {cause.removesuffix(' at')}"
             ) from None
         return False
+    if commas:
+        message = "a trailing comma is not JSON, and the AWS CLI refuses it; remove it"
+        report.warning(end_of(file, text[: commas[0]]), "trailing-comma", message)
     return True
 
 
 def has_typography(text: str) -> bool:
     return not text.isascii() and any(
-        re.match(pattern, line) for line in LINE_BREAK.split(text) for pattern, _, _ in _TYPOGRAPHY
+        re.match(pattern, line)
+        for line in LINE_BREAK.split(text)
+        if not line.isascii()
+        for pattern, _, _ in _TYPOGRAPHY
     )
 
 
@@ -111,7 +126,7 @@ def report_typography(text: str, file: str, report: Report) -> set[int]:
     """Report the slips that are plain on any line, and return their line numbers."""
     found = set()
     for number, line in enumerate(LINE_BREAK.split(text), 1):
-        for pattern, code, message in _TYPOGRAPHY:
+        for pattern, code, message in () if line.isascii() else _TYPOGRAPHY:
             if match := re.match(pattern, line):
                 report.error(Location(file, number, match.start(1) + 1), code, message)
                 found.add(number)
@@ -130,10 +145,13 @@ def explain_syntax_error(error: yaml.MarkedYAMLError, text: str, file: str, repo
     at = Location(file, mark.line + 1, mark.column + 1) if mark else Location(file)
     if any(number <= at.line for number in report_typography(text, file, report)):
         return
-    line = "".join(LINE_BREAK.split(text)[at.line - 1 : at.line])
-    for pattern, code, message in _AT_THE_ERROR:
-        if match := re.match(pattern, line):
-            report.error(at._replace(column=match.start(1) + 1), code, message)
-            return
+    lines = dict(enumerate(LINE_BREAK.split(text), 1))
+    suspects = [(n, _ABOVE_THE_ERROR) for n in range(at.line - 2, at.line + 1)]
+    suspects.append((at.line, _AT_THE_ERROR))
+    for number, slips in suspects:
+        for pattern, code, message in slips:
+            if match := re.match(pattern, lines.get(number, "")):
+                report.error(Location(file, number, match.start(1) + 1), code, message)
+                return
     hint = next((f"; {hint}" for start, hint in _HINTS.items() if problem.startswith(start)), "")
     report.error(at, "syntax", f"this is not YAML: {problem}{hint}")

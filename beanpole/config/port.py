@@ -20,12 +20,16 @@ _WRITTEN = (
     r"|-[bplS]\s*+|(?:-D|--)server\.port=|PORT=)"
     r"['\"]?(?:(?:\w++://)?(?:[\w.*+-]*+|\[[:\d]++\]):)?([0-9]{2,5})(?![\w.:-])"
 )
-_IGNORES_PORT_VARIABLE = r"(?<![^\s/])(uvicorn|hypercorn|daphne|runserver)(\s|$)"
+_IGNORES_PORT_VARIABLE = r"(?<![^\s/])(uvicorn|hypercorn|daphne|runserver|artisan serve)(\s|$)"
+_UNIX_SOCKET = r"(?<!\S)(?:(?:-b|--bind)[= ]\s*+['\"]?unix:|--uds\b)"
 
 
 def choose_port(draft: Draft, web: Process | None, platform: str | None) -> int:
     """The PORT variable, else the web command's port, else the platform's usual one, else 80."""
     written = _port_of(web.command) if web else None
+    if web and not written and "PORT" not in web.command and re.search(_UNIX_SOCKET, web.command):
+        message = "the web process listens on a Unix socket, but there is no proxy; bind to $PORT"
+        draft.report.warning(web.at, "port-mismatch", message)
     variable = draft.variables.get("PORT")
     if secret := draft.secrets.get("PORT"):
         message = "PORT cannot be a secret, since the daemon needs it; make it a plain variable"

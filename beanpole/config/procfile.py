@@ -7,6 +7,8 @@ from typing import NamedTuple
 from beanpole.config.problems import Location, Report, Unreadable
 from beanpole.config.source import LINE_BREAK, read_text
 
+_BEANSTALK_FOLDER = "/opt/elasticbeanstalk"
+
 
 class Process(NamedTuple):
     command: str
@@ -34,6 +36,12 @@ def read_procfile(path: Path, report: Report) -> dict[str, Process]:
             report.error(at, "duplicate-key", message)
         else:
             processes[match[1]] = Process(match[2], at._replace(column=match.start(2) + 1))
+            if (column := line.find(_BEANSTALK_FOLDER)) >= 0:
+                message = (
+                    f"instances have no {_BEANSTALK_FOLDER}; ship what the command needs in the "
+                    "application, and have it listen on $PORT"
+                )
+                report.warning(at._replace(column=column + 1), "old-environment", message)
     if processes and "web" not in processes:
         message = "the Procfile has no web process; name the one that takes the daemon's posts web"
         report.warning(Location(str(path)), "no-web-process", message)

@@ -52,6 +52,8 @@ def read_references(node: Node) -> EnvValue:
     if isinstance(node.value, str):
         parts: list[str | Reference] = []
         for index, piece in enumerate(_BACKTICKS.split(node.value)):
+            if index % 2 == 0 and holds_reference(node._replace(value=piece)):
+                raise BadReference("has a reference with no closing backtick; add one")
             parts += _evaluate(_function(piece, node)) if index % 2 else [piece]
     else:
         parts = _evaluate(node)
@@ -64,14 +66,16 @@ def _function(text: str, node: Node) -> Node:
     try:
         return from_python(json.loads(text), node.at)
     except (ValueError, RecursionError, Unreadable):
-        raise BadReference("has a reference between backticks that is not valid JSON") from None
+        raise BadReference(
+            "has a reference between backticks that is not JSON; check its quotes"
+        ) from None
 
 
 def _evaluate(node: Node) -> list[str | Reference]:
     if isinstance(node.value, str):
         return [node.value]
     if len(node.mapping) != 1:
-        raise BadReference("has a malformed reference")
+        raise BadReference('has a malformed reference; write it as {"Ref": "Name"}')
     [(function, argument)] = node.mapping.items()
     if function in ("Ref", "Fn::GetAtt"):
         name = ".".join(part.text for part in argument.items or [argument])

@@ -37,7 +37,7 @@ def warn_of_half_a_network(draft: Draft) -> None:
 def _size(draft: Draft) -> None:
     low, high = Options.min_size, Options.max_size
     if draft[low] > draft[high]:
-        message = f"{draft.show(low)} and {draft.show(high)}; MinSize must not be above MaxSize"
+        message = f"{draft.show(low)} and {draft.show(high)}; lower MinSize, or raise MaxSize"
         draft.error([low, high], "conflict", message)
     if draft[Options.environment_type] == "SingleInstance":
         for option in (low, high):
@@ -60,7 +60,7 @@ def _instance_types(draft: Draft) -> None:
     examples = {architecture(name): name for name in draft[many] if "{Token[" not in name}
     described = " and ".join(f"{name} is {kind}" for kind, name in examples.items())
     if len(examples) > 1:
-        message = f"InstanceTypes mixes architectures: {described}; one image cannot boot both"
+        message = f"InstanceTypes mixes architectures: {described}; keep the types of one"
         draft.error([many], "mixed-architectures", message)
     elif examples and draft[supported] and examples.keys().isdisjoint(draft[supported]):
         message = f"{draft.show(supported)}, but {described}; make the architectures agree"
@@ -127,12 +127,13 @@ def _queue(draft: Draft) -> None:
     if draft[Options.fifo] and not re.search(r"\.fifo$|\{Token\[", draft[url]):
         draft.drop(Options.fifo, "WorkerQueueURL names an existing standard queue")
     if "-AWSEBWorkerQueue-" in draft[url]:
-        draft.warning(
-            [url],
-            "beanstalk-queue",
-            "WorkerQueueURL is a queue that Beanstalk generated, and will delete, messages and "
-            "all, with its environment; move to a queue of your own before you end that environment",
+        message = (
+            "Beanstalk generated this queue, and deletes it and its messages with its environment; "
+            "move to a queue of your own before you end that environment"
         )
+        if Options.cron_enabled not in draft:
+            message += ", and set beanpole:daemon CronEnabled to false while it runs cron.yaml"
+        draft.warning([url], "beanstalk-queue", message)
 
 
 def _retention(draft: Draft) -> None:

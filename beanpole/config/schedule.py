@@ -20,6 +20,8 @@ MACROS = {
 }
 _DAY = timedelta(days=1)
 _HORIZON_YEARS = 50
+_RANGES = (range(60), range(24), range(1, 32), range(1, 13), range(8))
+_ANY_TIME = datetime.fromtimestamp(0, UTC)
 
 
 class Schedule:
@@ -44,7 +46,14 @@ class Schedule:
         return (run for run in self._runs(moment, reverse=True) if run <= moment.astimezone(UTC))
 
     def in_words(self) -> str:
-        return CronSim(" ".join(self.fields), datetime.now(UTC)).explain()
+        """cronsim describes an expression as typed, so first it is made to say what it does."""
+        fields = [_without_idle_steps(*pair) for pair in zip(self.fields, _RANGES, strict=True)]
+        cron = CronSim(" ".join(fields), _ANY_TIME)
+        weekdays = {day % 7 for day in cron.weekdays if isinstance(day, int)}
+        if not cron.day_and and (len(weekdays) == 7 or cron.days.issuperset(_RANGES[2])):
+            fields[2] = fields[4] = "*"
+            cron = CronSim(" ".join(fields), _ANY_TIME)
+        return re.sub(r"\b([2-5])([123])th\b", _ordinal, cron.explain())
 
     def _runs(self, moment: datetime, *, reverse: bool) -> Iterator[datetime]:
         """cronsim walks the wall clock, and each reading is then placed in the time zone.
@@ -74,5 +83,19 @@ class Schedule:
                 return
 
     def _skipped(self, reading: datetime) -> bool:
+        if self._zone is UTC:
+            return False
         there_and_back = reading.replace(tzinfo=self._zone).astimezone(UTC).astimezone(self._zone)
         return there_and_back.replace(tzinfo=None) != reading
+
+
+def _without_idle_steps(field: str, values: range) -> str:
+    """A step that is longer than its field leaves only the first value: */90 is minute 0."""
+    match = re.fullmatch(r"(\*|\d+)/(\d+)", field)
+    if match and int(match[2]) >= len(values):
+        return match[1].replace("*", str(values[0]))
+    return field
+
+
+def _ordinal(match: re.Match[str]) -> str:
+    return match[1] + ("1st", "2nd", "3rd")[int(match[2]) - 1]

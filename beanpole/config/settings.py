@@ -95,7 +95,8 @@ def _entry(item: Node, origin: Origin, report: Report) -> Iterator[Setting]:
     for key in strangers:
         # Without a space, `value:hunter2` is all key.
         shown = key.partition(":")[0]
-        guess = did_you_mean(shown, ENTRY_SPELLINGS) or f"; it has only {', '.join(_ENTRY_KEYS)}"
+        known = [k for k in ENTRY_SPELLINGS if k.islower() == ("option_name" in item.mapping)]
+        guess = did_you_mean(shown, known) or f"; it has only {', '.join(known)}"
         message = f"unknown key {quote(shown)} in an entry{guess}"
         report.error(item.mapping[key].key_at, "unknown-key", message)
     where = fields.get("namespace", item)

@@ -42,6 +42,7 @@ _NOT_APPLIED = {
         "Timeout": _REFRESH,
     },
     ns.VPC: {"DBSubnets": _DATABASE, "ELBScheme": _NO_BALANCER, "ELBSubnets": _NO_BALANCER},
+    ns.PYTHON: {"StaticFiles": "a worker serves no static files"},
     ns.LOGS: {"StreamLogs": "logs always go to CloudWatch Logs"},
     ns.ENVIRONMENT: {
         "LoadBalancerIsShared": _NO_BALANCER,

@@ -15,7 +15,10 @@ _SECRET_NAME = (
     r"(?i)(PASSWORD|PASSWD|PASSPHRASE|SECRET|TOKEN|CREDENTIALS?|(^|[_.-])(PASS|PWD)"
     r"|(SECRET|API|APP|PRIVATE|ACCESS|MASTER|SIGNING|ENCRYPTION)[_.-]?KEY(_BASE)?)$"
 )
-_SECRET_VALUE = r"://[^/\s:@]*+:[^/\s@]++@|\b(AKIA|ASIA)[A-Z0-9]{16}\b|PRIVATE KEY-----"
+_SECRET_VALUE = (
+    r"://[^/\s:@]*+:[^/\s@]++@|\b(AKIA|ASIA)[A-Z0-9]{16}\b|PRIVATE KEY-----"
+    r"|^([rs]k_live_|gh[pos]_|github_pat_|xox[bp]-)"
+)
 _NOT_A_SECRET = r"(?i)(true|false|arn:aws.*|/[\w./-]*|.*\$\{Token\[.*)?"
 
 
