@@ -1,0 +1,3 @@
+version: 2
+cron:
+#> 1:10: error: version is "2"; it must be 1 [invalid-value]

@@ -1,0 +1,111 @@
+from pathlib import Path
+
+import pytest
+
+from beanpole.config import ScheduledAction, Task, check, load
+from beanpole.config import option as ns
+from tests.config.files import NOW, codes, cron, shorthand
+
+
+def test_later_files_win_and_options_yaml_is_last(write):
+    names = [".ebextensions/10.config", ".ebextensions/9.config", "env.yaml", "options.yaml"]
+    for rank, name in enumerate(names):
+        write({name: shorthand(ns.VARIABLES, **{f"V{n}": rank for n in range(rank, 4)})})
+    assert load(".").options.environment == {"V0": "0", "V1": "1", "V2": "2", "V3": "3"}
+
+
+def test_given_options_and_cron_replace_only_the_folders_own(write):
+    write(
+        {
+            ".ebextensions/a.config": shorthand(ns.SQSD, MaxRetries=3),
+            "options.yaml": shorthand(ns.SQSD, HttpPath="/a"),
+            "cron.yaml": cron("@daily"),
+        }
+    )
+    config = load(".", options={}, cron=[])
+    assert (config.options.max_retries, config.options.http_path, config.tasks) == (3, "/", ())
+    assert load(".").tasks == (Task("digest", "/run", "@daily"),)
+
+
+def test_rules_see_the_merged_files(write):
+    low, high = ".ebextensions/a.config", ".ebextensions/b.config"
+    write({low: shorthand(ns.GROUP, MinSize=6), high: shorthand(ns.GROUP, MaxSize=8)})
+    assert codes(check(low)) == ["conflict"]
+    assert codes(check(".")) == []
+    assert check(".ebextensions").config.options.max_size == 8
+
+
+def test_options_yaml_can_replace_what_only_beanstalk_understands(write):
+    arn = "arn:aws:ssm:eu-west-1:123456789012:parameter/db"
+    theirs = shorthand(ns.VARIABLES, BUCKET="{Ref: Uploads}", DB_PASSWORD="opensesame")
+    write({".ebextensions/a.config": theirs})
+    assert codes(check(".")) == ["unknown-reference", "plain-secret"]
+    ours = shorthand(ns.VARIABLES, BUCKET="uploads") + f"  {ns.SECRETS}:\n    DB_PASSWORD: {arn}"
+    write({"options.yaml": ours})
+    config = load(".")
+    assert (config.options.environment, config.warnings) == ({"BUCKET": "uploads"}, ())
+    assert config.options.environment_secrets == {"DB_PASSWORD": arn}
+
+
+def test_an_empty_value_restores_the_default(write):
+    write({".ebextensions/a.config": shorthand(ns.SQSD, MaxRetries=3)})
+    write({"options.yaml": shorthand(ns.SQSD, MaxRetries="''")})
+    assert load(".").options.values == {}
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["cron.yml", ".ebextensions/cron.yaml", ".ebextensions/a.yml", "Buildfile", ".platform/hooks"],
+)
+def test_a_file_that_is_not_read_is_named(write, name):
+    write({name: "", "Procfile": "web: ./serve"})
+    [warning] = load(".").warnings
+    assert warning.message.startswith(f"{name} is not applied: ")
+
+
+def test_an_empty_folder_and_broken_links_are_reported(write):
+    assert codes(check(".")) == ["no-files"]
+    Path("cron.yaml").symlink_to("gone")
+    Path("options.yaml").symlink_to("options.yaml")
+    assert codes(check(".")) == ["unreadable"] * 2
+
+
+@pytest.mark.parametrize(
+    ("command", "port"),
+    [
+        ("gunicorn --bind :8000 --workers 3 shop.wsgi", 8000),
+        ("gunicorn -b 127.0.0.1:5000 --timeout 120 app:app", 5000),
+        ("gunicorn --bind 0.0.0.0:$PORT app:app", 80),
+        ("gunicorn --bind=[::1]:9000 app:app", 9000),
+        ("wait-for db -p 5432 && uvicorn main:app", 8000),
+        ("bundle exec puma -p 3000", 3000),
+        ("php -S 0.0.0.0:8080 -t public", 8080),
+        ("php artisan serve", 8000),
+        ("java -Dserver.port=5000 -jar worker.jar", 5000),
+        ("PORT=8081 npm start", 8081),
+        ("npm start", 80),
+    ],
+)
+def test_the_port_is_read_from_the_web_command(write, command, port):
+    write({"Procfile": f"# jobs\r\nweb: {command}\r\nclock: ./tick --port 1234\r\n"})
+    config = load(".")
+    assert (config.port, config.warnings, config.processes["web"]) == (port, (), command)
+
+
+def test_port_beats_the_procfile_which_beats_the_platform(write):
+    write({"env.yaml": "SolutionStack: 64bit Amazon Linux 2023 v6.1.0\xa0running\xa0Node.js 20"})
+    assert load(".").port == 8080
+    write({"Procfile": "web: node server.js --port 3000"})
+    assert load(".").port == 3000
+    write({"options.yaml": shorthand(ns.VARIABLES, PORT=4000)})
+    result = check(".")
+    assert (result.config.port, codes(result)) == (4000, ["port-mismatch"])
+
+
+def test_a_scheduled_action_merges_across_files_and_loses_a_start_that_has_passed(write):
+    namespace = f"Night.{ns.SCHEDULED_ACTION}"
+    start = "2020-01-01T00:00:00Z"
+    write({".ebextensions/a.config": shorthand(namespace, StartTime=start, MinSize=2)})
+    write({"options.yaml": shorthand(namespace, Recurrence="0 22 * * *", MinSize=0)})
+    expected = ScheduledAction("Night", min_size=0, recurrence="0 22 * * *")
+    assert check(".", NOW).config.options.scheduled_actions == (expected,)
