@@ -1,0 +1,116 @@
+"""`beanpole validate` beside check-jsonschema, which is given Beanpole's own schemas.
+
+Each figure is a whole process, start-up included: the least of several runs that take turns.
+"""
+
+import compileall
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from benchmarks.peers import python_peer
+from benchmarks.report import Row
+
+ROOT = Path(__file__).parent.parent
+BEANPOLE = Path(sys.executable).with_name("beanpole")
+SIZES = (1000, 4000)
+LINEAR = 1.25
+"""How much more an item may cost in the larger input, allowing for noise."""
+
+_SCHEDULES = ("*/5 * * * *", "{m} {h} * * *", "{m} {h} * * MON-FRI", "{m} {h} 1,15 * *", "@hourly")
+_ZONES = ("UTC", "Europe/Paris", "America/New_York")
+
+Command = Sequence[str | Path]
+
+
+def measure() -> list[Row]:
+    # pip compiles what it installs, the peer included, but not an editable install.
+    compileall.compile_dir(ROOT / "beanpole", quiet=1)
+    with tempfile.TemporaryDirectory() as scratch:
+        return [
+            *_one_file(),
+            _growth("option files", "options", lambda n: _option_files(Path(scratch), n)),
+            _growth("tasks in one file", "cron", lambda n: _cron_file(Path(scratch), n)),
+        ]
+
+
+def _one_file() -> Iterator[Row]:
+    for kind in ("cron", "options"):
+        files = [ROOT / f"{kind}.yaml"]
+        ours, peer = _seconds([_ours(files), _peer(kind, files)], runs=30)
+        yield Row(
+            f"`validate`, one {kind}.yaml",
+            f"{ours * 1000:.0f} ms",
+            f"check-jsonschema: {peer * 1000:.0f} ms",
+            peer / ours,
+            "2x",
+            peer >= 2 * ours,
+        )
+
+
+def _growth(what: str, kind: str, write: Callable[[int], list[Path]]) -> Row:
+    one, some, many = (write(count) for count in (1, *SIZES))
+    commands = [_ours(one), _ours(some), _ours(many), _peer(kind, some)]
+    start, small, large, peer = _seconds(commands, runs=3)
+    growth = (large - start) / (small - start)
+    return Row(
+        f"`validate`, {SIZES[0]:,} {what}",
+        f"{small:.2f} s; {SIZES[1]:,} take {large:.2f} s",
+        f"check-jsonschema: {peer:.2f} s",
+        peer / small,
+        "grows linearly",
+        growth <= LINEAR * SIZES[1] / SIZES[0],
+    )
+
+
+def _ours(files: list[Path]) -> Command:
+    return [BEANPOLE, "validate", *files]
+
+
+def _peer(kind: str, files: list[Path]) -> Command:
+    return [python_peer("check-jsonschema"), "--schemafile", ROOT / f"schemas/{kind}.json", *files]
+
+
+def _seconds(commands: list[Command], runs: int) -> list[float]:
+    rounds = [[_time(command) for command in commands] for _ in range(runs)]
+    return [min(times) for times in zip(*rounds, strict=True)]
+
+
+def _time(command: Command) -> float:
+    start = time.perf_counter()
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env={"PATH": os.defpath})
+    return time.perf_counter() - start
+
+
+def _option_files(folder: Path, count: int) -> list[Path]:
+    paths = [folder / f"{n}.yaml" for n in range(count)]
+    for n, path in enumerate(paths):
+        path.write_text(
+            "option_settings:\n"
+            "  aws:elasticbeanstalk:sqsd:\n"
+            f"    HttpPath: /jobs/{n}\n"
+            f"    HttpConnections: {1 + n % 100}\n"
+            f"    VisibilityTimeout: '{n}'\n"
+            "  aws:autoscaling:asg:\n"
+            f"    MaxSize: {1 + n}\n"
+            "  aws:elasticbeanstalk:application:environment:\n"
+            f"    SHARD: {n}\n"
+        )
+    return paths
+
+
+def _cron_file(folder: Path, count: int) -> list[Path]:
+    tasks = [
+        f"  - name: task-{n}\n"
+        f"    url: /tasks/{n}\n"
+        f'    schedule: "{_SCHEDULES[n % len(_SCHEDULES)].format(m=n // 24 % 60, h=n % 24)}"\n'
+        f"    timezone: {_ZONES[n % len(_ZONES)]}\n"
+        for n in range(count)
+    ]
+    path = folder / f"{count}-cron.yaml"
+    path.write_text("".join(["version: 1\ncron:\n", *tasks]))
+    return [path]
