@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(CURDIR)/node_modules/.bin:$(PATH)
 
-.PHONY: setup demo test lint test-boot test-soak bench lock
+.PHONY: setup demo fixit test lint test-boot test-soak bench lock
 
 setup: .venv/.installed node_modules/.installed
 
@@ -20,6 +20,9 @@ node_modules/.installed: package-lock.json
 demo: setup
 	$(BIN)/python examples/demo.py
 
+fixit: setup
+	$(BIN)/beanpole dev examples/fixit/app.py --with 'python examples/fixit/web.py'
+
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -27,7 +30,7 @@ lint: setup
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest -n 3 --dist worksteal
+	$(BIN)/pytest -n 4 --dist loadfile
 
 test-boot: setup
 	$(BIN)/pytest -m boot

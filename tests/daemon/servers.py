@@ -157,6 +157,8 @@ class FaultProxy(Server):
         return sum(call.action == action for call in self.calls)
 
     def _relay(self, request):
+        if len(request.body) < int(request.headers.get("Content-Length", 0)):
+            return request.hang_up()  # The daemon ended in mid-request.
         action = request.headers.get("X-Amz-Target", "").rpartition(".")[2]
         fault = self.choose(action, request)
         call = Call(action, json.loads(request.body) if action else {}, request, fault)
