@@ -5,12 +5,12 @@ import sys
 from contextlib import suppress
 
 
-def start(rig, *arguments, via=None, **options):
+def start(rig, *arguments, via=None, variables=(), **options):
     """Start a command on the rig's queue as a process of its own."""
     endpoint = f"http://127.0.0.1:{(via or rig.emulator).port}"
     environment = rig.emulator.environment | {"AWS_ENDPOINT_URL": endpoint, "TERM": "xterm"}
     command = [sys.executable, "-m", "beanpole", *map(str, arguments), "--queue-url", rig.queue]
-    return subprocess.Popen(command, env=environment, **options)
+    return subprocess.Popen(command, env=environment | dict(variables), **options)
 
 
 def on_a_terminal(rig, *arguments, interrupt_when=lambda screen: False):

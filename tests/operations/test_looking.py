@@ -3,6 +3,7 @@ import subprocess
 import time
 from dataclasses import replace
 from datetime import UTC, datetime
+from subprocess import PIPE
 
 import pytest
 
@@ -88,6 +89,13 @@ def test_message_text_stays_text(rig, table, beanpole):
     assert "  body      \\x9b2J[red]a[/red]\\rb\n            c\n" in shown
     assert r"response  \x1b]0;title\x07" in listed
     assert as_json.json["messages"][0]["attributes"]["blob"] == {"base64": "G1sySg=="}
+
+
+def test_text_that_the_locale_cannot_encode_is_spelt_out(rig):
+    bury(rig, ["Zoë"])
+    with start(rig, "dlq", "list", variables={"PYTHONIOENCODING": "ascii"}, stdout=PIPE) as process:
+        assert rb"Zo\xeb" in process.stdout.read()
+    assert process.returncode == 0
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
