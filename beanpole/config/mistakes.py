@@ -21,6 +21,8 @@ JSON_STRING = r'"(?:[^"\\]++|\\.)*+"?'
 
 _SPACES = "\u00a0\u2000-\u200b\u202f\u3000\ufeff"
 _PASTED_SPACE = "this is a no-break or invisible space, which YAML takes for text; retype it"
+_COMMENT = r"\s*+(//|/\*)"
+_NO_COMMENTS = "neither JSON nor YAML has such comments; remove it"
 _KEY = r"""[ \t]*+(?:-[ ]++)?["']?[\w.:/@+ -]{1,200}?["']?:[ ]++"""
 _TYPOGRAPHY = [
     (
@@ -44,7 +46,7 @@ _ABOVE_THE_ERROR = [
     (r"[ ]*+(-)\w++:", "syntax", "a list's hyphen needs a space after it"),
     (r"[ ]*+(?:aws|beanpole)(?::\w++)++()$", "syntax", "a namespace needs a colon after it"),
     (r"[ -]*+\w++(:)[^\s:]++$", "syntax", "a key's colon needs a space after it"),
-    (r"\s*+(//|/\*)", "syntax", "neither JSON nor YAML has such comments; remove it"),
+    (_COMMENT, "syntax", _NO_COMMENTS),
 ]
 """YAML takes these for text, and may fail only a line or two later."""
 _HINTS = {
@@ -85,6 +87,8 @@ def refuse_control_characters(text: str, file: str) -> None:
 
 def check_json(text: str, file: str, report: Report) -> bool:
     """Return whether the text is JSON, and report what is wrong if it was meant to be."""
+    if match := re.match(_COMMENT, text):
+        raise Unreadable(end_of(file, text[: match.start(1)]), "syntax", _NO_COMMENTS)
     if not re.match(r"\s*[\[{]", text):
         return False
     commas = [
