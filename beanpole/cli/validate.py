@@ -1,7 +1,6 @@
 """`beanpole validate`: checks option files, cron files and application folders, offline."""
 
 import argparse
-import io
 import os
 import sys
 from datetime import UTC, datetime
@@ -35,8 +34,6 @@ def run(args: argparse.Namespace) -> int:
     if args.applications:
         paths = dict.fromkeys(application_of(Path(path)) for path in paths)
     results = [check(path, now) for path in paths]
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
     print(FORMATS[args.format](results, now))
     if not all(map(os.path.lexists, args.paths)):
         return 2
