@@ -22,6 +22,7 @@ from beanpole.daemon.instance import (
     APPLICATION_VENV,
     CONTAINER,
     DAEMON_UNIT,
+    LEAVING,
     LOGS_UNIT,
     SETTINGS,
     Instance,
@@ -47,8 +48,7 @@ def boot(instance: Instance, downloads: Path) -> None:
     _install_packages(instance)
     _unpack(instance, downloads)
     if instance.build_command:
-        print("Running BuildCommand")
-        systemctl("start", "beanpole-build.service")
+        _build()
     if instance.image:
         _prepare_container(instance.image)
     systemctl("enable", "--now", "--no-block", *instance.application_units, DAEMON_UNIT)
@@ -66,6 +66,7 @@ def _install_units(instance: Instance) -> None:
         "AWS_EC2_METADATA_SERVICE_ENDPOINT": os.environ["AWS_EC2_METADATA_SERVICE_ENDPOINT"],
     }
     tier = {
+        "BEANPOLE_DRAIN_SECONDS": str(instance.drain_seconds),
         "BEANPOLE_INSTANCE": os.environ["BEANPOLE_INSTANCE"],
         "BEANPOLE_LOG_GROUP": instance.log_group,
         "BEANPOLE_PORT": str(instance.port),
@@ -74,7 +75,7 @@ def _install_units(instance: Instance) -> None:
         "BEANPOLE_TIER": instance.tier,
     }
     (SETTINGS / "tier.env").write_text(environment_file(aws | tier))
-    for unit in Path(__file__).with_name("units").glob("*.service"):
+    for unit in Path(__file__).with_name("units").iterdir():
         shutil.copy(unit, UNITS)
     systemctl("daemon-reload")
 
@@ -90,7 +91,7 @@ def _install_packages(instance: Instance) -> None:
     programs = [f"python{instance.python}", *(["docker"] if instance.image else [])]
     packages = [*(name for name in programs if not shutil.which(name)), *instance.packages]
     if packages:
-        _download("dnf", "install", "--assumeyes", "--quiet", "--", *packages)
+        _download("dnf", "install", "--assumeyes", "--quiet", *packages)
 
 
 def _unpack(instance: Instance, downloads: Path) -> None:
@@ -104,6 +105,14 @@ def _unpack(instance: Instance, downloads: Path) -> None:
     _run("chown", "--recursive", "--no-dereference", owner, str(APPLICATION), str(APPLICATION_VENV))
 
 
+def _build() -> None:
+    print("Running BuildCommand")
+    try:
+        systemctl("start", "beanpole-build.service")
+    except subprocess.CalledProcessError:
+        raise BootError("BuildCommand failed, or took 15 minutes; the build log says why") from None
+
+
 def _prepare_container(image: str) -> None:
     systemctl("enable", "--now", "docker.service")
     if image == CONTAINER:
@@ -112,8 +121,8 @@ def _prepare_container(image: str) -> None:
         if repository := ecr_repository(image):
             ecr = boto3.client("ecr", region_name=repository.region)
             token = ecr.get_authorization_token()["authorizationData"][0]["authorizationToken"]
-            user, _, password = base64.b64decode(token).partition(b":")
-            login = ["docker", "login", f"--username={user.decode()}", "--password-stdin"]
+            name, _, password = base64.b64decode(token).partition(b":")
+            login = ["docker", "login", f"--username={name.decode()}", "--password-stdin"]
             subprocess.run([*login, image.partition("/")[0]], input=password, check=True)
         _download("docker", "pull", "--quiet", image)
 
@@ -140,6 +149,8 @@ def _wait_until_ready(instance: Instance) -> None:
         for unit in (*instance.application_units, DAEMON_UNIT):
             if int(unit_property(unit, "NRestarts")) >= CRASH_LIMIT:
                 raise BootError(f"{unit} keeps exiting; its own log says why")
+        if LEAVING.exists():
+            raise BootError("the instance is being terminated")
         if time.monotonic() > deadline:
             raise BootError(
                 f"not ready after {READY_SECONDS} s; the daemon's log says whether it is waiting "

@@ -14,10 +14,11 @@ APPLICATION_VENV = Path("/var/app/venv")
 APPLICATION_USER = "webapp"
 CONTAINER = "beanpole-app"
 """The name of the container, and of its image when that is built on the instance."""
-LEAVING = Path("/run/beanpole-leaving")
-"""Once this exists, systemd refuses to start the daemon."""
+LEAVING = Path("/run/beanpole/leaving")
+"""Once this exists, systemd stops the daemon, then the application, and starts neither again."""
 
 DAEMON_UNIT = "beanpole-daemon.service"
+DRAINED_UNIT = "beanpole-drained.target"
 LOGS_UNIT = "beanpole-logs.service"
 LAUNCH_HOOK = "beanpole-launch"
 TERMINATION_HOOK = "beanpole-termination"

@@ -4,9 +4,9 @@ import os
 import re
 import signal
 import subprocess
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,11 +20,15 @@ if TYPE_CHECKING:
     from mypy_boto3_logs.type_defs import InputLogEventTypeDef as Event
 
 INTERVAL_SECONDS = 3
+SETTLE_SECONDS = 1
+"""Time for the last words of other processes to reach the journal."""
 # PutLogEvents' limits.
 BATCH_EVENTS = 10_000
 BATCH_BYTES = 1_048_576
 EVENT_OVERHEAD_BYTES = 26
 BATCH_MILLISECONDS = 24 * 3600 * 1000
+EVENT_CHARACTERS = 64_000
+"""Always under 256 KiB. The journal splits output sooner; only its own API takes longer lines."""
 
 CHUNK_BYTES = 4 * BATCH_BYTES
 """How much of the journal is held in memory at once."""
@@ -37,7 +41,6 @@ class Shipper:
 
     def __init__(self, client: "CloudWatchLogsClient", group: str, prefix: str, cursor: Path):
         self._client, self._group, self._prefix, self._cursor = client, group, prefix, cursor
-        self._streams: set[str] = set()
 
     def catch_up(self) -> None:
         command = ["journalctl", "--output=json", "--all", "--quiet", "--no-pager"]
@@ -55,17 +58,19 @@ class Shipper:
             if (source := source_of(entry)) and (event := event_of(entry))["message"]:
                 streams[f"{self._prefix}/{source}"].append(event)
         for stream, events in streams.items():
-            if stream not in self._streams:
-                with suppress(self._client.exceptions.ResourceAlreadyExistsException):
-                    self._client.create_log_stream(logGroupName=self._group, logStreamName=stream)
-                self._streams.add(stream)
             for batch in batches(events):
-                self._client.put_log_events(
-                    logGroupName=self._group, logStreamName=stream, logEvents=batch
-                )
+                self._put(stream, batch)
         draft = self._cursor.with_suffix(".new")
         draft.write_text(entries[-1]["__CURSOR"])
         draft.replace(self._cursor)
+
+    def _put(self, stream: str, batch: list["Event"]) -> None:
+        client, group = self._client, self._group
+        try:
+            client.put_log_events(logGroupName=group, logStreamName=stream, logEvents=batch)
+        except client.exceptions.ResourceNotFoundException:
+            client.create_log_stream(logGroupName=group, logStreamName=stream)
+            client.put_log_events(logGroupName=group, logStreamName=stream, logEvents=batch)
 
 
 def source_of(entry: dict[str, Any]) -> str | None:
@@ -78,9 +83,11 @@ def source_of(entry: dict[str, Any]) -> str | None:
 
 def event_of(entry: dict[str, Any]) -> "Event":
     message = entry.get("MESSAGE") or ""
-    if not isinstance(message, str):  # journalctl gives unprintable text as a list of bytes.
+    # journalctl gives unprintable text as a list of bytes, and a repeated field as a list of those.
+    if isinstance(message, list) and isinstance(message[0], int):
         message = bytes(message).decode(errors="replace")
-    return {"timestamp": int(entry["__REALTIME_TIMESTAMP"]) // 1000, "message": message}
+    timestamp = int(entry["__REALTIME_TIMESTAMP"]) // 1000
+    return {"timestamp": timestamp, "message": str(message)[:EVENT_CHARACTERS]}
 
 
 def batches(events: Iterable["Event"]) -> Iterator[list["Event"]]:
@@ -112,6 +119,8 @@ def main() -> None:
     stopping = False
     while not stopping:
         stopping = signal.sigtimedwait([signal.SIGTERM], INTERVAL_SECONDS) is not None
+        if stopping:
+            time.sleep(SETTLE_SECONDS)
         try:
             shipper.catch_up()
         except (BotoCoreError, ClientError) as error:

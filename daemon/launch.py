@@ -63,7 +63,8 @@ def _gunicorn(options: Options) -> str:
 def container_arguments(image: str, names: list[str], user: str | None) -> list[str]:
     """Values reach Docker through its environment, since any user can read a command line."""
     return [
-        *("docker", "run", "--rm", "--init", f"--name={CONTAINER}", "--network=host"),
+        *("docker", "--host=unix:///run/docker.sock"),  # Whatever DOCKER_HOST the application has.
+        *("run", "--rm", "--init", f"--name={CONTAINER}", "--network=host"),
         *("--cap-drop=ALL", "--security-opt=no-new-privileges", "--log-driver=none"),
         *([f"--user={user}"] if user else []),
         *(f"--env={name}" for name in names),

@@ -3,13 +3,13 @@
 import json
 import math
 import os
+import signal
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from http.client import HTTPException
-from subprocess import CalledProcessError
 
 import boto3
 from botocore.config import Config
@@ -17,11 +17,10 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from beanpole.daemon.instance import (
     DAEMON_UNIT,
+    DRAINED_UNIT,
     LEAVING,
     LOGS_UNIT,
     TERMINATION_HOOK,
-    Instance,
-    systemctl,
     unit_property,
 )
 from beanpole.daemon.metadata import read_metadata
@@ -29,6 +28,7 @@ from beanpole.daemon.metadata import read_metadata
 POLL_SECONDS = 2
 HEARTBEAT_SECONDS = 60
 RETRY_SECONDS = 5
+FLUSH_SECONDS = 20
 SPOT_MARGIN_SECONDS = 30
 """Time kept back from a Spot notice, to release messages and ship the last logs."""
 RELEASE_SECONDS = 20
@@ -86,50 +86,62 @@ class Hook:
 
 
 def drain(notices: Notices, hook: Hook, drain_seconds: float) -> None:
-    """Stop the daemon, which finishes its jobs or, when time runs out, releases them."""
+    """Stop the daemon, which finishes its jobs or releases them in time; then the application."""
     if not LEAVING.exists():
         LEAVING.touch()
-    systemctl("stop", "--no-block", DAEMON_UNIT)
     # The file's age, so that restarting this agent does not restart the allowance.
     allowed_until = LEAVING.stat().st_mtime + drain_seconds
     next_heartbeat, released_at = 0.0, math.inf
-    while unit_property(DAEMON_UNIT, "ActiveState") not in ("inactive", "failed"):
+    while unit_property(DRAINED_UNIT, "ActiveState") != "active":
         now = time.time()
         if notices.terminating and now >= next_heartbeat:
             next_heartbeat = now + (HEARTBEAT_SECONDS if hook.heartbeat() else RETRY_SECONDS)
+        has_first_signal = unit_property(DAEMON_UNIT, "ActiveState") == "deactivating"
         time.sleep(1)  # Also keeps the two signals apart, or the daemon would see only one.
         notices.refresh()
         deadline = min(allowed_until, notices.reclaimed_at - SPOT_MARGIN_SECONDS)
         if now >= released_at + RELEASE_SECONDS:
-            _signal_daemon("SIGKILL")
-        elif deadline <= now < released_at:
+            _signal(DAEMON_UNIT, signal.SIGKILL)
+        elif has_first_signal and deadline <= now < released_at:
             _log("releasing")
-            _signal_daemon("SIGTERM")
+            _signal(DAEMON_UNIT, signal.SIGTERM)
             released_at = now
 
 
 def main() -> None:
-    instance = Instance.read()
-    hook = Hook(instance.tier, os.environ["BEANPOLE_INSTANCE"])
+    hook = Hook(os.environ["BEANPOLE_TIER"], os.environ["BEANPOLE_INSTANCE"])
     notices = Notices()
     while not notices.leaving:
         time.sleep(POLL_SECONDS)
         notices.refresh()
     _log("leaving", reason="terminating" if notices.terminating else "spot")
-    drain(notices, hook, instance.drain_seconds)
-    systemctl("stop", *instance.application_units)
+    drain(notices, hook, int(os.environ["BEANPOLE_DRAIN_SECONDS"]))
     _log("drained")
-    systemctl("try-restart", LOGS_UNIT)  # It sends what it holds as it stops.
+    _flush_logs()
     # After a Spot notice, the group may start its own termination later, or never.
     while not (notices.terminating and hook.complete()):
         time.sleep(RETRY_SECONDS)
         notices.refresh()
 
 
-def _signal_daemon(name: str) -> None:
-    # It may have exited a moment ago.
-    with suppress(CalledProcessError):
-        systemctl("kill", "--kill-who=main", f"--signal={name}", DAEMON_UNIT)
+def _flush_logs() -> None:
+    """The shipper sends what it holds as it stops, and systemd starts it again."""
+    deadline = time.monotonic() + FLUSH_SECONDS
+    shipper = _signal(LOGS_UNIT, signal.SIGTERM)
+    while shipper and _main_process(LOGS_UNIT) == shipper and time.monotonic() < deadline:
+        time.sleep(0.2)
+
+
+def _signal(unit: str, number: signal.Signals) -> int:
+    """Return the id of the process that was signalled, or 0 if the unit has none."""
+    if process := _main_process(unit):
+        with suppress(ProcessLookupError):
+            os.kill(process, number)
+    return process
+
+
+def _main_process(unit: str) -> int:
+    return int(unit_property(unit, "MainPID"))
 
 
 def _log(event: str, **fields: str) -> None:

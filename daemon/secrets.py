@@ -30,6 +30,8 @@ def read_secrets(references: Mapping[str, str]) -> dict[str, str]:
     for name, reference in references.items():
         try:
             values[name] = _read(reference)
+            if "\0" in values[name]:
+                raise SecretError("it holds a NUL, which Linux forbids in a variable")
         except (BotoCoreError, ClientError, SecretError) as error:
             raise SecretError(f"cannot read {name} from {reference}: {error}") from None
     return values

@@ -5,7 +5,8 @@ umask 022
 exec > >(tee >(systemd-cat --identifier=beanpole-boot)) 2>&1
 
 export AWS_DEFAULT_REGION=$region AWS_PAGER=''
-export AWS_EC2_METADATA_SERVICE_ENDPOINT=${AWS_EC2_METADATA_SERVICE_ENDPOINT:-http://169.254.169.254}
+# Some releases of the AWS CLI need the final slash.
+export AWS_EC2_METADATA_SERVICE_ENDPOINT=${AWS_EC2_METADATA_SERVICE_ENDPOINT:-http://169.254.169.254/}
 
 # A new role takes a moment to work, and other services may hold the package database's lock.
 retry() {
