@@ -43,4 +43,6 @@ def needed_instances(
         if gone_before_boot and not building:
             return desired
     jobs_per_slot = max(1.0, options.target_wait / seconds)
-    return max(desired, math.ceil((waiting + running) / jobs_per_slot / slots))
+    needed = max(desired, math.ceil((waiting + running) / jobs_per_slot / slots))
+    # SQS does not say how many groups there are, so each step must be filled before the next.
+    return min(needed, max(1, 2 * desired)) if fifo else needed

@@ -45,6 +45,8 @@ class ScaleOut:
         )
         for group in described["AutoScalingGroups"]:
             desired = group["DesiredCapacity"]
+            if desired and not workers:
+                return  # Instances are booting, or failing to. More of them would do no better.
             needed = needed_instances(
                 waiting=waiting,
                 was_waiting=was_waiting,

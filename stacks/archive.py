@@ -2,19 +2,21 @@
 
 import hashlib
 import os
+import shutil
 import stat
 import tempfile
 import time
 import zipfile
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from io import BufferedReader, BytesIO
 from pathlib import Path
 
 from aws_cdk import aws_s3_assets as s3_assets
 from constructs import Construct
 
 Members = Mapping[str, Path | bytes]
-"""Each name in an archive, with its content or the file, link or empty folder that gives it."""
+"""Each name in an archive, with its content or the file or link that gives it."""
 
 UNUSED_SECONDS = 14 * 86400
 
@@ -23,8 +25,10 @@ def digest(members: Members) -> str:
     """Hash names, modes and content. The zip's own bytes differ between builds of zlib."""
     total = hashlib.sha256()
     for name, member in sorted(members.items()):
-        mode, content = _read(member)
-        total.update(f"{name}\0{mode}\0{len(content)}\0".encode() + content)
+        mode, content = _open(member)
+        with content:
+            total.update(os.fsencode(f"{name}\0{mode}\0"))
+            total.update(hashlib.file_digest(content, "sha256").digest())
     return total.hexdigest()
 
 
@@ -59,25 +63,28 @@ def _write(path: Path, members: Members) -> None:
     with zipfile.ZipFile(path, "w") as bundle:
         bundle.comment = digest(members).encode()
         for name, member in sorted(members.items()):
-            mode, content = _read(member)
-            entry = zipfile.ZipInfo(f"{name}/" if stat.S_ISDIR(mode) else name)
+            mode, content = _open(member)
+            entry = zipfile.ZipInfo(name)
             entry.create_system = 3  # Unix, or unzip ignores the mode.
             entry.external_attr = mode << 16
-            bundle.writestr(entry, content, zipfile.ZIP_DEFLATED)
+            entry.compress_type = zipfile.ZIP_DEFLATED
+            with content:
+                entry.file_size = content.seek(0, os.SEEK_END)  # It decides on ZIP64.
+                content.seek(0)
+                with bundle.open(entry, "w") as packed:
+                    shutil.copyfileobj(content, packed)
 
 
-def _read(member: Path | bytes) -> tuple[int, bytes]:
-    if isinstance(member, bytes):
-        return stat.S_IFREG | (0o755 if member.startswith(b"#!") else 0o644), member
-    mode = member.lstat().st_mode
-    if stat.S_ISLNK(mode):
+def _open(member: Path | bytes) -> tuple[int, BufferedReader | BytesIO]:
+    """Return a member's mode and content."""
+    if isinstance(member, Path) and member.is_symlink():
         target = os.path.relpath(member.resolve(), member.parent.resolve())
-        return stat.S_IFLNK | 0o777, os.fsencode(target)
-    if stat.S_ISDIR(mode):
-        return stat.S_IFDIR | 0o755, b""
-    content = member.read_bytes()
+        return stat.S_IFLNK | 0o777, BytesIO(os.fsencode(target))
+    content = member.open("rb") if isinstance(member, Path) else BytesIO(member)
     # A checkout made on Windows has no executable bits.
-    executable = mode & stat.S_IXUSR or content.startswith(b"#!")
+    is_script = content.read(2) == b"#!"
+    content.seek(0)
+    executable = is_script or (isinstance(member, Path) and member.stat().st_mode & stat.S_IXUSR)
     return stat.S_IFREG | (0o755 if executable else 0o644), content
 
 

@@ -22,10 +22,13 @@ from beanpole.stacks.findings import TierError
 
 VARIABLE_BYTES = 128 * 1024
 """Linux starts no process that has a longer NAME=value."""
+ENVIRONMENT_BYTES = 1024 * 1024
+"""Half of what Linux allows a process in all; the rest is left for secrets and arguments."""
 MOST_VALUES = 60
 """As many ARNs of 150 characters as fit in user data's 16 KB, beside the script."""
 
-_TOKEN = re.compile(r"(\$\{Token\[[^\]]+\]\})")
+# The CDK's placeholders for text, and for a number that has been put in text.
+_TOKEN = re.compile(r"(\$\{Token\[[\w:.-]+\.\d+\]\}|-1\.\d{10,16}e\+289)", re.ASCII)
 _SECRET_REFERENCE = re.compile(r"\{\{resolve:(secretsmanager|ssm-secure):")
 
 
@@ -69,7 +72,7 @@ class Boot(Construct):
         values = " ".join(f"'{Fn.base64(token)}'" for token in self._values)
         user_data.add_commands(
             f"region='{stack.region}'",
-            f"stack='{stack.stack_name}'",
+            f"stack='{stack.stack_id}'",
             f"resource='{group_resource}'",
             f"group='{self._instance.tier}'",
             f"hook='{LAUNCH_HOOK}'",
@@ -98,7 +101,14 @@ class Boot(Construct):
 
 def _check_variables(environment: Mapping[str, str]) -> None:
     for name, value in environment.items():
+        if not isinstance(value, str):
+            raise TierError(f"variable {name} must be text, not {type(value).__name__}; use str()")
         if not name or "=" in name or "\0" in name + value:
             raise TierError(f"variable {name!r} has an = in its name or a NUL, which Linux forbids")
         if len(f"{name}={value}".encode()) >= VARIABLE_BYTES:
             raise TierError(f"variable {name} is over Linux's limit of 128 KiB; ship it as a file")
+    if (
+        sum(len(f"{name}={value}".encode()) for name, value in environment.items())
+        > ENVIRONMENT_BYTES
+    ):
+        raise TierError("the variables come to over 1 MiB; ship the largest as files")

@@ -25,8 +25,8 @@ def daemon_bundle(python: str, architecture: str) -> Path:
         installed = install(arguments, target, LOCK.parent, scratch)
         return {name: path for name, path in installed.items() if _is_needed(name)} | ours
 
-    recipe = {"lock": LOCK.read_bytes(), "target": repr(target).encode(), "how": Path(__file__)}
-    return cached_archive(digest(ours | recipe), build)
+    recipe: Members = {"lock": LOCK, "target": repr(target).encode(), "how": Path(__file__)}
+    return cached_archive(digest({**ours, **recipe}), build)
 
 
 def _our_files() -> dict[str, Path]:
@@ -36,7 +36,7 @@ def _our_files() -> dict[str, Path]:
     files = {f"beanpole/{path.name}": path for path in package.glob("*.py")}
     for name, folder in folders.items():
         for path in folder.rglob("*"):
-            if path.suffix in (".py", ".json", ".service"):
+            if path.suffix in (".py", ".json") or path.parent.name == "units":
                 files[f"beanpole/{name}/{path.relative_to(folder).as_posix()}"] = path
     return files
 

@@ -3,7 +3,7 @@
 from typing import cast
 
 import jsii
-from aws_cdk import Duration
+from aws_cdk import CfnCreationPolicy, CfnResourceSignal, Duration
 from aws_cdk import aws_autoscaling as autoscaling
 from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_iam as iam
@@ -12,7 +12,7 @@ from constructs import Construct
 from beanpole.config import Options
 from beanpole.daemon.instance import LAUNCH_HOOK, TERMINATION_HOOK
 from beanpole.stacks.boot import Boot
-from beanpole.stacks.findings import accept
+from beanpole.stacks.findings import accept, accept_repeated_dependency
 from beanpole.stacks.network import Network
 
 IMAGE_PARAMETER = "/aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default-{}"
@@ -79,19 +79,18 @@ class Fleet(Construct):
             default_instance_warmup=Duration.seconds(WARMUP_SECONDS),
             capacity_rebalance=options.enable_capacity_rebalancing or None,
             group_metrics=[autoscaling.GroupMetrics.all()],
-            signals=autoscaling.Signals.wait_for_min_capacity(
-                timeout=Duration.seconds(BOOT_SECONDS)
-            )
-            if options.min_size
-            else None,
             update_policy=autoscaling.UpdatePolicy.instance_refresh(
                 strategy=autoscaling.InstanceRefreshStrategy.ROLLING,
                 min_healthy_percentage=100,
-                max_healthy_percentage=150,
+                max_healthy_percentage=200,  # Less leaves a fleet of one no room for a second.
                 instance_warmup=Duration.seconds(0),  # The launch hook has waited already.
             ),
         )
         accept(self.group, "AS3", "Scaling is routine here; alarms report what needs a person.")
+        if mixed:
+            accept(
+                self.group, "EC26", "The disk is encrypted; the rule cannot read a mixed policy."
+            )
 
         # Hooks in the group itself exist before its first launch, unlike those of the L2 construct.
         resource = cast(autoscaling.CfnAutoScalingGroup, self.group.node.default_child)
@@ -109,11 +108,17 @@ class Fleet(Construct):
                 default_result="CONTINUE",
             ),
         ]
+        if options.min_size:  # For the first deploy. After that, the launch hook decides.
+            resource.cfn_options.creation_policy = CfnCreationPolicy(
+                resource_signal=CfnResourceSignal(
+                    count=options.min_size, timeout=f"PT{BOOT_SECONDS}S"
+                )
+            )
         boot.write(user_data, group_resource=resource.logical_id)
-        # Also the order of deletion: a draining instance still needs all of these.
-        resource.node.add_dependency(
-            role, network, network.selected.internet_connectivity_established
-        )
+        # The whole VPC, for its routes and endpoints, even those that are added later. This is
+        # also the order of deletion: a draining instance still needs them all.
+        resource.node.add_dependency(role, network, network.vpc)
+        accept_repeated_dependency(resource)
 
 
 @jsii.implements(ec2.IMachineImage)

@@ -1,7 +1,5 @@
 """The dashboard, and the alarms that call for a person."""
 
-from typing import Any
-
 from aws_cdk import Aws, Duration
 from aws_cdk import aws_autoscaling as autoscaling
 from aws_cdk import aws_cloudwatch as cloudwatch
@@ -11,56 +9,15 @@ from aws_cdk import aws_sns as sns
 from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
-from beanpole.config import QUEUE_METRIC, Options
-from beanpole.tier.metrics import DIMENSION, NAMESPACE, Metric
+from beanpole.config import Options
+from beanpole.stacks.graphs import graphs
+from beanpole.stacks.metrics import MINUTE, group_metric, tier_metric
+from beanpole.tier.metrics import Metric
 
-MINUTE = Duration.minutes(1)
 BACKLOG_SECONDS = 900
 """How long a message may wait, beyond the time that its job may take."""
 LATE_TICK_SECONDS = 180
 """A change of leader, or the standby's minute between runs, stays well below this."""
-
-_STATISTICS = {
-    Metric.JOB_DURATION: "Average",
-    Metric.QUEUE_WAIT: "Average",
-    Metric.APPLICATION_HEALTHY: "Minimum",
-    Metric.PAUSED: "Maximum",
-    Metric.CRON_LATENESS: "Maximum",
-}
-
-
-def tier_metric(tier_name: str, metric: Metric, **props: Any) -> cloudwatch.Metric:
-    """Return one of the daemon's metrics, by the minute unless `props` say otherwise."""
-    defaults: dict[str, Any] = {"period": MINUTE, "statistic": _STATISTICS.get(metric, "Sum")}
-    return cloudwatch.Metric(
-        namespace=NAMESPACE,
-        metric_name=metric.value,
-        dimensions_map={DIMENSION: tier_name},
-        **defaults | props,
-    )
-
-
-def group_metric(
-    group: autoscaling.IAutoScalingGroup, name: str, statistic: str, minutes: int = 1
-) -> cloudwatch.Metric:
-    """Return a metric of the group itself ("Group..."), or of its instances taken together."""
-    return cloudwatch.Metric(
-        namespace="AWS/AutoScaling" if name.startswith("Group") else "AWS/EC2",
-        metric_name=name,
-        dimensions_map={"AutoScalingGroupName": group.auto_scaling_group_name},
-        statistic=statistic,
-        period=Duration.minutes(minutes),
-    )
-
-
-def trigger_metric(
-    group: autoscaling.IAutoScalingGroup, queue: sqs.IQueue, options: Options, minutes: int
-) -> cloudwatch.Metric:
-    """Return the metric that MeasureName and Statistic name."""
-    if options.measure_name == QUEUE_METRIC:
-        period = Duration.minutes(minutes)
-        return queue.metric(QUEUE_METRIC, statistic=options.statistic, period=period)
-    return group_metric(group, options.measure_name, options.statistic, minutes)
 
 
 class Monitoring(Construct):
@@ -94,16 +51,15 @@ class Monitoring(Construct):
             queue.metric_approximate_age_of_oldest_message(period=MINUTE),
             above=min(BACKLOG_SECONDS + options.inactivity_timeout, options.retention_period // 2),
         )
-        # Silence is a fault in the next two, but not before the group exists. So each takes its
-        # points from a metric of the group, where treating missing data as bad would fire on
-        # the first deploy.
+        # Silence is a fault in the next two, but not from a group that is new or only booting. So
+        # each takes its points from a metric of the group, and not from TreatMissingData.
         self._alarm(
             "UnhealthyApplication",
             "For five minutes, an application was failing or no daemon reported. See the logs.",
             cloudwatch.MathExpression(
-                expression="IF(size > 0, 1 - FILL(healthy, 0), 0)",
+                expression="1 - IF(in_service > 0, FILL(healthy, 0), FILL(healthy, 1))",
                 using_metrics={
-                    "size": group_metric(group, "GroupDesiredCapacity", "Minimum"),
+                    "in_service": group_metric(group, "GroupInServiceInstances", "Minimum"),
                     "healthy": tier_metric(tier_name, Metric.APPLICATION_HEALTHY),
                 },
                 period=MINUTE,
@@ -117,7 +73,8 @@ class Monitoring(Construct):
                 "MissedCron",
                 "A periodic task is overdue, or nothing leads. `beanpole cron list` shows which.",
                 cloudwatch.MathExpression(
-                    expression=f"IF(minutes >= 4, FILL(lateness, {2 * LATE_TICK_SECONDS}), 0)",
+                    # Two minutes of five, since the group's latest points may be late.
+                    expression=f"IF(minutes >= 2, FILL(lateness, {2 * LATE_TICK_SECONDS}), 0)",
                     using_metrics={
                         "minutes": group_metric(group, "GroupDesiredCapacity", "SampleCount", 5),
                         "lateness": tier_metric(
@@ -134,9 +91,11 @@ class Monitoring(Construct):
             self,
             "Dashboard",
             default_interval=Duration.hours(3),
+            # Left to the console, periods grow with the range, and sums by the minute with them.
+            period_override=cloudwatch.PeriodOverride.INHERIT,
             widgets=[
                 [cloudwatch.AlarmStatusWidget(alarms=self.alarms, width=24, height=2)],
-                _graphs(group, queue, dead_letter_queue, options, tier_name),
+                graphs(group, queue, dead_letter_queue, options, tier_name),
             ],
         )
 
@@ -184,69 +143,3 @@ class Monitoring(Construct):
                 ],
             )
         return topic
-
-
-def _graphs(
-    group: autoscaling.IAutoScalingGroup,
-    queue: sqs.IQueue,
-    dead_letter_queue: sqs.IQueue | None,
-    options: Options,
-    tier_name: str,
-) -> list[cloudwatch.IWidget]:
-    def ours(metric: Metric, label: str, **props: Any) -> cloudwatch.Metric:
-        return tier_metric(tier_name, metric, label=label, **props)
-
-    def visible(source: sqs.IQueue, label: str) -> cloudwatch.Metric:
-        return source.metric_approximate_number_of_messages_visible(label=label, period=MINUTE)
-
-    in_service = group_metric(group, "GroupInServiceInstances", "Average")
-    graphs: dict[str, list[cloudwatch.IMetric]] = {
-        "Messages": [
-            visible(queue, "Waiting"),
-            queue.metric_approximate_number_of_messages_not_visible(
-                label="In flight", period=MINUTE
-            ),
-            *([visible(dead_letter_queue, "Dead letters")] if dead_letter_queue else []),
-        ],
-        "Jobs a minute": [
-            ours(Metric.JOBS_DONE, "Done"),
-            ours(Metric.JOBS_FAILED, "Failed"),
-            ours(Metric.JOBS_EXPIRED, "Expired"),
-        ],
-        "Seconds on the queue": [
-            ours(Metric.QUEUE_WAIT, "Mean wait"),
-            ours(Metric.QUEUE_WAIT, "Longest wait", statistic="Maximum"),
-            queue.metric_approximate_age_of_oldest_message(label="Oldest message", period=MINUTE),
-        ],
-        "Seconds a job": [
-            ours(Metric.JOB_DURATION, "Mean"),
-            ours(Metric.JOB_DURATION, "Longest", statistic="Maximum"),
-        ],
-        "Instances": [
-            group_metric(group, "GroupDesiredCapacity", "Average"),
-            in_service,
-        ],
-        "Slots": [
-            ours(Metric.BUSY_SLOTS, "Busy"),
-            cloudwatch.MathExpression(
-                expression=f"instances * {options.http_connections}",
-                using_metrics={"instances": in_service},
-                period=MINUTE,
-                label="In service",
-            ),
-        ],
-        options.measure_name: [trigger_metric(group, queue, options, options.period)],
-        "State (1 is yes)": [
-            ours(Metric.APPLICATION_HEALTHY, "Every application healthy"),
-            ours(Metric.PAUSED, "Paused"),
-        ],
-    }
-    return [
-        cloudwatch.GraphWidget(
-            title=title,
-            left=metrics,
-            left_y_axis=cloudwatch.YAxisProps(min=0, show_units=False),
-            width=12,
-        )
-        for title, metrics in graphs.items()
-    ]

@@ -1,4 +1,4 @@
-"""Where the instances run. Nothing here admits an inbound connection."""
+"""Where the instances run. They admit no inbound connection."""
 
 from aws_cdk import Annotations, Fn
 from aws_cdk import aws_ec2 as ec2
@@ -41,6 +41,10 @@ class Network(Construct):
             vpc = ec2.Vpc.from_vpc_attributes(
                 self, "Existing", vpc_id=options.vpc_id, availability_zones=Fn.get_azs()
             )
+            # The subnets are given by id, so the zones are never used.
+            Annotations.of(vpc).acknowledge_warning(
+                "@aws-cdk/aws-ec2:vpcAttributeIsListTokenavailabilityZones"
+            )
         self.vpc = vpc or self._new_vpc(options.subnet_type, (*ENDPOINTS, *more_endpoints))
 
         if subnets:
@@ -51,13 +55,13 @@ class Network(Construct):
             self.subnets = ec2.SubnetSelection(subnet_type=SUBNET_TYPES[options.subnet_type])
         else:
             self.subnets = ec2.SubnetSelection()
-        self.selected = self.vpc.select_subnets(**self.subnets._values)
+        is_public = self._is_public()
 
         # In a public subnet, an instance with no address of its own cannot reach AWS.
         self.public_addresses = options.associate_public_ip_address
-        if self.public_addresses is None and self.selected.has_public:
+        if self.public_addresses is None and is_public:
             self.public_addresses = True
-        if not vpc and self.selected.has_public and not self.public_addresses:
+        if not vpc and is_public and not self.public_addresses:
             raise TierError(
                 "AssociatePublicIpAddress is false, so the instances could not reach AWS; "
                 "set SubnetType to private, or give VPCId and Subnets"
@@ -70,6 +74,13 @@ class Network(Construct):
                 for n, group in enumerate(options.security_groups)
             ),
         ]
+
+    def _is_public(self) -> bool:
+        if not self.subnets.subnets:
+            return bool(self.vpc.select_subnets(**self.subnets._values).has_public)
+        # select_subnets fails on a subnet that is known only by its id.
+        public = {subnet.node.path for subnet in self.vpc.public_subnets}
+        return any(subnet.node.path in public for subnet in self.subnets.subnets)
 
     def _subnet(self, subnet_id: str) -> ec2.ISubnet:
         subnet = ec2.Subnet.from_subnet_id(self, f"Subnet{len(self.node.children)}", subnet_id)
@@ -99,6 +110,11 @@ class Network(Construct):
         vpc.add_gateway_endpoint("S3", service=ec2.GatewayVpcEndpointAwsService.S3)
         vpc.add_gateway_endpoint("DynamoDb", service=ec2.GatewayVpcEndpointAwsService.DYNAMODB)
         if kind == "isolated":
+            group = ec2.SecurityGroup(self, "Endpoints", vpc=vpc, allow_all_outbound=False)
+            group.add_ingress_rule(ec2.Peer.ipv4(ec2.Vpc.DEFAULT_CIDR_RANGE), ec2.Port.HTTPS)
             for name in endpoints:
-                vpc.add_interface_endpoint(name, service=ec2.InterfaceVpcEndpointAwsService(name))
+                service = ec2.InterfaceVpcEndpointAwsService(name)
+                vpc.add_interface_endpoint(
+                    name, service=service, security_groups=[group], open=False
+                )
         return vpc

@@ -1,16 +1,18 @@
 """What the instances and the standby Lambda may do. docs/security.md lists it in words."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from aws_cdk import ArnFormat, Stack
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_logs as logs
 from aws_cdk import aws_s3_assets as s3_assets
+from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
 from beanpole.daemon.instance import ecr_repository
 from beanpole.daemon.secrets import split_secret
-from beanpole.stacks.findings import accept
+from beanpole.stacks.findings import accept, accept_wildcard
 from beanpole.tier.metrics import NAMESPACE
 
 
@@ -19,7 +21,7 @@ class Permissions(Construct):
 
     def __init__(self, scope: Construct, id: str, *, role: iam.IRole, group_name: str) -> None:
         super().__init__(scope, id)
-        self._stack = Stack.of(self)
+        self._stack, self._role = Stack.of(self), role
         self._group_arn = self._stack.format_arn(
             service="autoscaling",
             resource="autoScalingGroup",
@@ -27,18 +29,26 @@ class Permissions(Construct):
             arn_format=ArnFormat.COLON_RESOURCE_NAME,
         )
         self.policy = iam.Policy(self, "Policy", roles=[role])
-        accept(
+        accept_wildcard(
             self.policy,
-            "IAM5",
+            "*",
             "DescribeAutoScalingGroups, PutMetricData, GetAuthorizationToken and Session Manager's "
-            "channels take no resource. Other wildcards stand for the id in one group's ARN, the "
-            "streams of one log group, and the suffix of one secret.",
+            "channels take no resource. Decrypt is confined to the secrets by its condition.",
         )
+        accept_wildcard(self.policy, self._group_arn, "It stands for the id in one group's ARN.")
+
+    def allow_sending(self, queue: sqs.IQueue) -> None:
+        queue.grant_send_messages(self._role)
+        if queue.encryption_master_key:
+            for action in ("GenerateDataKey", "ReEncrypt"):
+                reason = "The CDK's own grant for an encrypted queue, on that queue's key alone."
+                accept(self._role, f"IAM5[Action::kms:{action}*]", reason)
 
     def allow_leading(self) -> None:
         self._allow(["autoscaling:DescribeAutoScalingGroups"], ["*"])
         self._allow(["autoscaling:SetDesiredCapacity"], [self._group_arn])
-        self._allow(["cloudwatch:PutMetricData"], ["*"], {"cloudwatch:namespace": NAMESPACE})
+        only_ours = {"StringEquals": {"cloudwatch:namespace": NAMESPACE}}
+        self._allow(["cloudwatch:PutMetricData"], ["*"], only_ours)
 
     def allow_logging(self, log_group: logs.ILogGroup) -> None:
         self._allow(["logs:CreateLogStream", "logs:PutLogEvents"], [log_group.log_group_arn])
@@ -65,11 +75,16 @@ class Permissions(Construct):
     def allow_secrets(self, references: Iterable[str]) -> None:
         for reference in references:
             if ":ssm:" in reference:
-                self._allow(["ssm:GetParameter"], [reference])
+                action, context, arns = "ssm:GetParameter", "PARAMETER_ARN", [reference]
             else:
                 # People often leave out the six characters that Secrets Manager appends.
                 arn, _ = split_secret(reference)
-                self._allow(["secretsmanager:GetSecretValue"], [arn, f"{arn}-??????"])
+                action, context = "secretsmanager:GetSecretValue", "SecretARN"
+                arns = [arn, f"{arn}-??????"]
+            self._allow([action], arns)
+            # An ARN does not say which key encrypts the secret. This opens only that one secret.
+            only_this = {"StringLike": {f"kms:EncryptionContext:{context}": arns}}
+            self._allow(["kms:Decrypt"], ["*"], only_this)
 
     def allow_pulling(self, image: str) -> None:
         if found := ecr_repository(image):
@@ -84,9 +99,8 @@ class Permissions(Construct):
             self._allow(["ecr:BatchGetImage", "ecr:GetDownloadUrlForLayer"], [repository])
 
     def _allow(
-        self, actions: list[str], resources: list[str], equals: dict[str, str] | None = None
+        self, actions: list[str], resources: list[str], conditions: dict[str, Any] | None = None
     ) -> None:
-        conditions = {"StringEquals": equals} if equals else None
         self.policy.add_statements(
             iam.PolicyStatement(actions=actions, resources=resources, conditions=conditions)
         )

@@ -1,5 +1,6 @@
 """The tier's queue and dead-letter queue."""
 
+import os
 from urllib.parse import urlsplit
 
 from aws_cdk import Duration, Fn, RemovalPolicy, Stack, Token
@@ -73,11 +74,15 @@ class WorkerQueue(Construct):
         visibility: Duration | None = None,
         redrive: sqs.DeadLetterQueue | None = None,
     ) -> sqs.Queue:
-        keep = self._options.retain_queues
+        keep, fifo = self._options.retain_queues, self._options.fifo
         return sqs.Queue(
             self,
             id,
-            fifo=self._options.fifo or None,  # CloudFormation refuses an explicit false.
+            fifo=fifo or None,  # CloudFormation refuses an explicit false.
+            # High throughput: the daemon receives FIFO messages one at a time, and the ordinary
+            # mode allows 300 receives a second.
+            deduplication_scope=sqs.DeduplicationScope.MESSAGE_GROUP if fifo else None,
+            fifo_throughput_limit=sqs.FifoThroughputLimit.PER_MESSAGE_GROUP_ID if fifo else None,
             retention_period=retention,
             visibility_timeout=visibility,
             dead_letter_queue=redrive,
@@ -97,6 +102,7 @@ class WorkerQueue(Construct):
         else:
             account, name = urlsplit(url).path.split("/")[1:]
             region, fifo = queue_region(url), is_fifo(url)
+            self._warn_if_far(account, region)
         arn = Stack.of(self).format_arn(
             service="sqs", region=region, account=account, resource=name
         )
@@ -109,6 +115,24 @@ class WorkerQueue(Construct):
             fifo=fifo,
             key_arn=self.key.key_arn if self.key else None,
         )
+
+    def _warn_if_far(self, account: str, region: str | None) -> None:
+        """A stack with no `env` goes where the CDK CLI says, in these variables."""
+        stack = Stack.of(self)
+        for what, theirs, ours in (
+            ("account", account, stack.account),
+            ("region", region, stack.region),
+        ):
+            known = (
+                os.environ.get(f"CDK_DEFAULT_{what.upper()}") if Token.is_unresolved(ours) else ours
+            )
+            if known and theirs and theirs != known:
+                warn(
+                    self,
+                    f"queue-{what}",
+                    f"The queue is in {what} {theirs} and the stack in {known}, where alarms "
+                    f"cannot see its metrics, so scaling suffers. Deploy to the queue's {what}.",
+                )
 
     def _warn_of_redrive(self) -> None:
         warn(

@@ -38,8 +38,8 @@ def requirements_bundle(app: Path, target: Target, *, with_gunicorn: bool) -> Pa
     if _LOCAL_PATH.search(text):  # Such a package can change while the requirements do not.
         with tempfile.TemporaryDirectory() as scratch:
             return archive(build(Path(scratch)))
-    recipe = {"text": text, "target": repr((target, arguments)).encode(), "how": Path(__file__)}
-    return cached_archive(digest(recipe), build)
+    recipe = repr((text, target, arguments)).encode()
+    return cached_archive(digest({"recipe": recipe, "how": Path(__file__)}), build)
 
 
 def _read_with_includes(first: Path) -> dict[Path, bytes]:

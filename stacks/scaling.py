@@ -1,12 +1,9 @@
-"""The alarms and schedules that size the fleet. docs/scaling.md gives the rules in words.
-
-In metric math, a missing point counts as 0 in arithmetic and in comparing two series, and IF gives
-no point where its condition has none. Each expression here leans on one rule or the other.
-"""
+"""The alarms and schedules that size the fleet. docs/scaling.md gives the rules in words."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from aws_cdk import Duration
 from aws_cdk import aws_autoscaling as autoscaling
@@ -17,23 +14,36 @@ from constructs import Construct
 
 from beanpole.config import QUEUE_METRIC, Options
 from beanpole.daemon.capacity import FULL
-from beanpole.stacks.monitoring import group_metric, tier_metric, trigger_metric
+from beanpole.stacks.findings import warn
+from beanpole.stacks.idle import MOST_STEPS, ladder, smaller_size
+from beanpole.stacks.metrics import (
+    expression,
+    group_metric,
+    threshold_over,
+    tier_metric,
+    trigger_metric,
+)
 from beanpole.tier.metrics import Metric
 
 Comparison = cloudwatch.ComparisonOperator
 
 DEPTH_MINUTES = 3
 IDLE_MINUTES = 5
-"""The shortest idle period: long enough that a queue metric which is late still has a point."""
+"""The idle period, unless Period is longer. A queue metric that is late has a point in it."""
+EMPTYING_MINUTES = 3
+"""The default idle period of a fleet that may be empty, which pays for one after each lone job."""
 ALARM_LIMIT_MINUTES = 1440
 """CloudWatch's limit on an alarm's periods, added up."""
 WARMUP_SECONDS = 180
 """The shortest warm-up: before that, the alarms have not seen the new instance at work."""
-EVERY_INSTANCE = 1_000_000
-PEAK_FILL = 0.8
-"""The share of a shrunken fleet's slots that the recent peak may fill."""
-REMOVALS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 48, 64, 96, 128, 256, 512, 1024)
-"""The steps of the idle policy; Auto Scaling allows twenty."""
+
+
+class Step(NamedTuple):
+    """The bounds are distances from the alarm's threshold."""
+
+    adjustment: int
+    lower_bound: int | None = 0
+    upper_bound: int | None = None
 
 
 class Scaling(Construct):
@@ -53,9 +63,12 @@ class Scaling(Construct):
         self._group, self._queue, self._options, self._tier = group, queue, options, tier_name
         minimums = [options.min_size, *(action.min_size for action in options.scheduled_actions)]
         self._floor = min(size for size in minimums if size is not None)
+        maximums = [options.max_size, *(action.max_size for action in options.scheduled_actions)]
+        self._ceiling = max(size for size in maximums if size is not None)
         self.alarms: list[cloudwatch.Alarm] = []
 
-        self._scale_out_on_load()
+        if options.upper_breach_scale_increment:
+            self._scale_out_on_load()
         self._scale_out_on_depth()
         self._scale_in()
         for action in options.scheduled_actions:
@@ -84,25 +97,25 @@ class Scaling(Construct):
             f"{options.measure_name} is high: adds instances.",
             metric,
             Comparison.GREATER_THAN_THRESHOLD,
-            threshold=self._over(minutes, options.upper_threshold),
+            threshold=threshold_over(options.upper_threshold, options, minutes),
             periods=self._breach_periods(minutes),
-            steps={0: options.upper_breach_scale_increment},
+            steps=[Step(options.upper_breach_scale_increment)],
         )
 
     def _scale_out_on_depth(self) -> None:
         options, queue = self._options, self._queue
         threshold = options.queue_depth_threshold
-        metrics = {
-            "waiting": queue.metric_approximate_number_of_messages_visible(),
-            "size": group_metric(self._group, "GroupDesiredCapacity", "Maximum"),
-        }
+        metrics = {"waiting": queue.metric_approximate_number_of_messages_visible()}
         backlog = "waiting"
+        if queue.fifo or not self._floor:
+            metrics["size"] = group_metric(self._group, "GroupDesiredCapacity", "Maximum")
         if queue.fifo:
             # Messages that wait for their group, not for a slot, are no reason to grow.
             metrics["in_flight"] = queue.metric_approximate_number_of_messages_not_visible()
-            backlog += f" * IF(in_flight >= size * {FULL * options.http_connections:g}, 1, 0)"
-        # An empty fleet is woken by a single message.
-        backlog = f"IF(FILL(size, REPEAT) > 0, {backlog}, {threshold})"
+            full = f"FILL(size, REPEAT) * {FULL * options.http_connections:g}"
+            backlog += f" * IF(in_flight >= {full}, 1, 0)"
+        if not self._floor:  # An empty fleet is woken by a single message.
+            backlog = f"IF(FILL(size, REPEAT) > 0, {backlog}, {threshold})"
         self._add(
             "QueueDepth",
             "Messages are waiting, and the tier is neither paused nor failing: adds instances.",
@@ -110,65 +123,38 @@ class Scaling(Construct):
             Comparison.GREATER_THAN_OR_EQUAL_TO_THRESHOLD,
             threshold=threshold,
             periods=DEPTH_MINUTES,
-            steps={0: options.queue_depth_increment},
+            steps=[Step(options.queue_depth_increment)],
         )
 
     def _scale_in(self) -> None:
-        options, queue, group = self._options, self._queue, self._group
-        minutes = max(options.period, IDLE_MINUTES)
-        smallest = group_metric(group, "GroupDesiredCapacity", "Minimum", minutes)
-        largest = group_metric(group, "GroupDesiredCapacity", "Maximum", minutes)
-
-        # The instances that the load needs, if spread to halfway between the two thresholds.
-        low = self._over(minutes, options.lower_threshold)
-        metrics = {"load": self._load(minutes)}
-        spread = "0"  # Removing instances does not raise a total.
-        if options.statistic != "Sum" and options.measure_name != QUEUE_METRIC:
-            metrics["largest"] = largest
-            middle = (options.lower_threshold + options.upper_threshold) / 2
-            spread = f"IF(load * largest < {low}, 0, CEIL(load * largest / {middle}))"
-        # Basic monitoring runs up to ten minutes late; the other metrics must not wait for it.
-        for_load = _expression(
-            f"FILL(IF(load <= {low}, {spread}, {EVERY_INSTANCE}), REPEAT)", metrics, minutes
-        )
-
-        # The counts are samples, which short jobs slip between; an empty fleet must not follow.
-        for_queue = _expression(
-            "CEIL((waiting + in_flight + IF(received > 0, 1, 0))"
-            f" / {PEAK_FILL * options.http_connections:g})",
-            {
-                "waiting": queue.metric_approximate_number_of_messages_visible(),
-                "in_flight": queue.metric_approximate_number_of_messages_not_visible(),
-                "received": queue.metric_number_of_messages_received(),
-            },
-            minutes,
-        )
-        needed = _expression(
-            "IF(for_load > for_queue, for_load, for_queue)",
-            {"for_load": for_load, "for_queue": for_queue},
-            minutes,
-        )
-        # An alarm acts every minute, so twice before the metrics show its first action. It removes
-        # half of what is spare, and rests once the size has changed. Neither care is needed
-        # where the group's minimum stops the repeats.
-        half = "IF(largest > smallest, 0, (smallest - needed) / 2)"
-        removable = _expression(
-            f"IF(needed > {self._floor}, {half}, smallest - {self._floor})",
-            {"needed": needed, "smallest": smallest, "largest": largest},
-            minutes,
-        )
-
-        most = REMOVALS[-1]
+        """Set the size outright. An alarm repeats its action every minute until the metrics show
+        the first one, so a step that removed some number of instances would overshoot."""
+        options = self._options
         if options.is_set(Options.lower_breach_scale_increment):
-            most = -options.lower_breach_scale_increment
+            if not options.lower_breach_scale_increment:
+                return
+            if self._ceiling - self._floor > MOST_STEPS:
+                message = f"A fleet that can have over {MOST_STEPS} sizes shrinks by coarser steps"
+                warn(self, "scale-in", f"{message}, which may exceed LowerBreachScaleIncrement.")
+        minutes = max(options.period, IDLE_MINUTES)
+        periods = self._breach_periods(minutes)
+        timing = (Options.period, Options.evaluation_periods, Options.breach_duration)
+        if not self._floor and not any(map(options.is_set, timing)):
+            minutes, periods = EMPTYING_MINUTES, 1
+
+        sizes = ladder(self._floor, self._ceiling)
+        threshold = sizes[-1] + 1
+        # Below a threshold, a step includes its upper bound: a size between two is rounded up.
+        bounds = [None, *(size - threshold for size in sizes[:-1]), 0]
         self._add(
             "Idle",
-            f"{options.measure_name} is low and slots are spare: removes instances.",
-            removable,
-            Comparison.GREATER_THAN_OR_EQUAL_TO_THRESHOLD,
-            threshold=1,
-            periods=self._breach_periods(minutes),
-            steps={min(count, most) - 1: -min(count, most) for count in REMOVALS},
+            f"{options.measure_name} is low and slots are spare: shrinks the fleet to this size.",
+            smaller_size(self._group, self._queue, options, sizes, minutes),
+            Comparison.LESS_THAN_THRESHOLD,
+            threshold=threshold,
+            periods=periods,
+            steps=list(map(Step, sizes, bounds, bounds[1:])),
+            kind=autoscaling.AdjustmentType.EXACT_CAPACITY,
         )
 
     def _load(self, minutes: int) -> cloudwatch.IMetric:
@@ -185,12 +171,7 @@ class Scaling(Construct):
         }
         # The outer IF keeps FILL from making up a point for a minute that SQS has yet to report.
         text = f"IF(waiting > 0, {backlog} * FILL(healthy, 1) * (1 - FILL(paused, 0)), 0)"
-        return _expression(text, {**metrics, **state}, minutes)
-
-    def _over(self, minutes: int, threshold: float) -> float:
-        """Return a threshold as it applies to a period that had to be made longer."""
-        stretched = self._options.statistic == "Sum" and minutes != self._options.period
-        return threshold * minutes / self._options.period if stretched else threshold
+        return expression(text, {**metrics, **state}, minutes)
 
     def _breach_periods(self, minutes: int) -> int:
         breach = self._options.period * self._options.evaluation_periods
@@ -205,22 +186,20 @@ class Scaling(Construct):
         *,
         threshold: float,
         periods: int,
-        steps: Mapping[int, int],
+        steps: Sequence[Step],
+        kind: autoscaling.AdjustmentType = autoscaling.AdjustmentType.CHANGE_IN_CAPACITY,
     ) -> None:
-        """Add an alarm and its policy. `steps` maps a distance past the threshold to a change."""
-        if not any(steps.values()):
-            return
+        """Add an alarm and its policy."""
         policy = autoscaling.StepScalingAction(
             self,
             f"{id}Policy",
             auto_scaling_group=self._group,
-            adjustment_type=autoscaling.AdjustmentType.CHANGE_IN_CAPACITY,
+            adjustment_type=kind,
             estimated_instance_warmup=Duration.seconds(max(self._options.cooldown, WARMUP_SECONDS)),
-            metric_aggregation_type=autoscaling.MetricAggregationType.MINIMUM,
+            metric_aggregation_type=autoscaling.MetricAggregationType.MAXIMUM,
         )
-        bounds = list(steps)
-        for lower, upper in zip(bounds, [*bounds[1:], None], strict=True):
-            policy.add_adjustment(adjustment=steps[lower], lower_bound=lower, upper_bound=upper)
+        for step in steps:
+            policy.add_adjustment(**step._asdict())
         alarm = cloudwatch.Alarm(
             self,
             f"{id}Alarm",
@@ -233,15 +212,6 @@ class Scaling(Construct):
         )
         alarm.add_alarm_action(actions.AutoScalingAction(policy))
         self.alarms.append(alarm)
-
-
-def _expression(
-    text: str, metrics: Mapping[str, cloudwatch.IMetric], minutes: int
-) -> cloudwatch.MathExpression:
-    """The period is also forced on `metrics`: an alarm's metrics must all share one."""
-    return cloudwatch.MathExpression(
-        expression=text, using_metrics=metrics, period=Duration.minutes(minutes)
-    )
 
 
 def _timestamp(moment: datetime | None) -> str | None:

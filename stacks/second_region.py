@@ -3,7 +3,10 @@
 import dataclasses
 from typing import Any
 
+from aws_cdk import Token
+
 from beanpole.config import Config, Option, Options
+from beanpole.daemon.instance import Instance, ecr_repository
 
 REGIONAL: tuple[Option[Any], ...] = (
     Options.worker_queue_url,
@@ -34,3 +37,17 @@ def standing_by(config: Config) -> Config:
             environment_secrets=options.environment_secrets,
         ),
     )
+
+
+def held_elsewhere(instance: Instance) -> list[str]:
+    """Name what an instance needs from another region in order to start."""
+    regions = {
+        name: arn.split(":")[3] for name, arn in instance.secrets.items() if arn.startswith("arn:")
+    }
+    if repository := ecr_repository(instance.image or ""):
+        regions["Image"] = repository.region
+    return [
+        f"{name} ({region})"
+        for name, region in regions.items()
+        if region != instance.region and not Token.is_unresolved(region)
+    ]

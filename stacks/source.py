@@ -69,7 +69,7 @@ def _is_ignored(path: str, rules: Rules) -> bool:
     return False
 
 
-def _rules(file: Path) -> Rules:
+def _rules(file: Path, relative_to: Path | None = None) -> Rules:
     if not file.is_file():
         return []
     # Patterns that are misread would match nothing, and ship what was meant to stay.
@@ -77,7 +77,8 @@ def _rules(file: Path) -> Rules:
     if b"\0" in content:
         raise TierError(f"{file} is not UTF-8 text, so git cannot read it; save it as UTF-8")
     lines = content.decode("utf-8-sig", "surrogateescape").splitlines()
-    return [(file.parent.as_posix().rstrip("/") + "/", GitIgnoreSpec.from_lines(lines))]
+    folder = (relative_to or file.parent).as_posix().rstrip("/")
+    return [(f"{folder}/", GitIgnoreSpec.from_lines(lines))]
 
 
 def _repository_rules(app: Path) -> Rules:
@@ -87,6 +88,7 @@ def _repository_rules(app: Path) -> Rules:
         if folder != app:
             rules += _rules(folder / ".gitignore")
         if (folder / ".git").exists():
+            rules += _rules(folder / ".git/info/exclude", relative_to=folder)
             # A folder that git ignores whole is a build's output, and all of it is meant.
             return [] if _is_ignored(f"{app.as_posix()}/", rules) else rules
     return []

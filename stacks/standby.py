@@ -1,8 +1,9 @@
 """The Lambda that leads while no instance does: it wakes an empty fleet, and fires cron."""
 
 from collections.abc import Mapping
+from typing import cast
 
-from aws_cdk import Duration
+from aws_cdk import Annotations, CfnResource, Duration
 from aws_cdk import aws_events as events
 from aws_cdk import aws_events_targets as targets
 from aws_cdk import aws_iam as iam
@@ -13,7 +14,7 @@ from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
 from beanpole.stacks.archive import archive, zip_asset
-from beanpole.stacks.findings import accept
+from beanpole.stacks.findings import accept, accept_repeated_dependency
 from beanpole.stacks.leader import LeaderTable
 from beanpole.stacks.permissions import Permissions
 from beanpole.stacks.wheels import Target
@@ -37,9 +38,9 @@ class Standby(Construct):
     ) -> None:
         super().__init__(scope, id)
         role = iam.Role(self, "Role", assumed_by=iam.ServicePrincipal("lambda.amazonaws.com"))
-        queue.grant_send_messages(role)
         leader.grant_records(role)
         permissions = Permissions(self, "Permissions", role=role, group_name=tier_name)
+        permissions.allow_sending(queue)
         permissions.allow_leading()
         permissions.allow_logging(log_group)
 
@@ -69,6 +70,7 @@ class Standby(Construct):
             retry_attempts=0,  # The next minute's run is the retry.
         )
         self.function.node.add_dependency(permissions)
+        accept_repeated_dependency(cast(CfnResource, self.function.node.default_child))
         accept(self.function, "L1", "It runs the instances' bundle, so it has their Python.")
         # A cron schedule starts on the minute, as ticks do. A rate starts at any second.
         self.rule = events.Rule(self, "Schedule", schedule=events.Schedule.cron(minute="*"))
@@ -78,4 +80,7 @@ class Standby(Construct):
 
 
 def _code(asset: s3_assets.Asset) -> lambda_.Code:
+    # The key is a hash of the content, so it needs no version.
+    unversioned = "@aws-cdk/aws-lambda:codeFromBucketObjectVersionNotSpecified"
+    Annotations.of(asset).acknowledge_warning(unversioned)
     return lambda_.Code.from_bucket_v2(asset.bucket, asset.s3_object_key)

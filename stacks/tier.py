@@ -34,7 +34,7 @@ from beanpole.stacks.network import Network
 from beanpole.stacks.permissions import Permissions
 from beanpole.stacks.queue import WorkerQueue
 from beanpole.stacks.scaling import Scaling
-from beanpole.stacks.second_region import standing_by
+from beanpole.stacks.second_region import held_elsewhere, standing_by
 from beanpole.stacks.standby import Standby
 from beanpole.stacks.wheels import Target
 
@@ -121,6 +121,9 @@ class WorkerTier(Construct, TierMetrics):
         target = Target(application.daemon_python, settings.architecture)
         bundle = zip_asset(self, "Daemon", daemon_bundle(target.python, target.architecture))
         instance = self._instance(application, environment or {}, secrets or {})
+        if standby and (far := held_elsewhere(instance)):
+            message = "The standby cannot start while another region is down, since it reads"
+            warn(self, "standby", f"{message} {', '.join(far)}. Replicate them to its own region.")
         boot = Boot(
             self,
             "Boot",
@@ -218,6 +221,7 @@ class WorkerTier(Construct, TierMetrics):
         for action, resource in (
             ("cloudformation:DescribeStacks", Stack.of(self).stack_id),
             ("autoscaling:DescribeAutoScalingGroups", "*"),
+            ("cloudwatch:GetMetricStatistics", "*"),
         ):
             iam.Grant.add_to_principal(grantee=grantee, actions=[action], resource_arns=[resource])
         return self._leader.grant_records(grantee)
@@ -229,7 +233,7 @@ class WorkerTier(Construct, TierMetrics):
         secrets: Mapping[str, Secret],
     ) -> Instance:
         options = self.config.options
-        if "PORT" in environment:
+        if "PORT" in environment or "PORT" in secrets:
             raise TierError("set PORT in the options, where the daemon learns of it too")
         try:
             variables = launch.variables(options, self._references())
@@ -273,11 +277,11 @@ class WorkerTier(Construct, TierMetrics):
     def _permit(self, boot: Boot, secrets: Mapping[str, Secret]) -> Permissions:
         options = self.config.options
         self.queue.grant_consume_messages(self.role)
-        self.queue.grant_send_messages(self.role)
         self._leader.grant_records(self.role)
         for secret in secrets.values():
             secret.grant_read(self.role)
         permissions = Permissions(self, "Permissions", role=self.role, group_name=self.tier_name)
+        permissions.allow_sending(self.queue)
         permissions.allow_leading()
         permissions.allow_logging(self.log_group)
         permissions.allow_lifecycle(boot.assets.values())
