@@ -1,0 +1,9 @@
+"""A simulation of Beanpole's scaling beside other products' rules. No AWS service takes part."""
+
+from benchmarks.report import Row
+from benchmarks.scaling.comparison import compare, verdicts
+from benchmarks.scaling.tier import Deployment
+
+
+def measure() -> list[Row]:
+    return verdicts(compare({size: Deployment.synthesize(size) for size in (0, 1)}))
