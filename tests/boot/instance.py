@@ -1,0 +1,117 @@
+"""A deployed tier's one instance: its own user data, assets and role, on a `Machine`."""
+
+import base64
+import json
+import uuid
+from contextlib import ExitStack
+from pathlib import Path
+
+from tests.boot.machine import Machine, loopback_only
+from tests.boot.metadata import INSTANCE_ID, Metadata
+from tests.stacks.account import Account
+from tests.stacks.tiers import APPLICATION, SQSD, write_files
+from tests.support.queues import depth
+from tests.support.waiting import eventually
+
+DAEMON, WEB = "beanpole-daemon.service", "beanpole-app@web.service"
+COMPLETE = "autoscaling:CompleteLifecycleAction"
+BOOT_SECONDS = 240
+WORKER = Path(__file__).with_name("worker")
+
+
+def options_with(more):
+    """Python 3.11 is the image's. Short polls and visibility keep the waits short."""
+    options = {
+        APPLICATION: {"PythonVersion": "3.11"},
+        "beanpole:daemon": {"PollSeconds": 1},
+        SQSD: {"VisibilityTimeout": 20},
+    }
+    return {name: options.get(name, {}) | more.get(name, {}) for name in options | more}
+
+
+class Instance(ExitStack):
+    def __init__(self, image, scratch):
+        super().__init__()
+        self.enter_context(loopback_only())
+        self.account = self.enter_context(Account(scratch))
+        self.machine = Machine(image, scratch)
+
+    def boot(self, tier, ends="active"):
+        """Deploy, start the machine, and wait until user data has ended."""
+        account, machine = self.account, self.machine
+        self.outputs = account.deploy(tier)
+        self._credentials = account.assume(account.physical_id(tier, "AWS::IAM::Role"))
+        self.metadata = self.enter_context(Metadata(self._credentials))
+        (version,) = account["ec2"].describe_launch_template_versions(
+            LaunchTemplateId=account.physical_id(tier, "AWS::EC2::LaunchTemplate")
+        )["LaunchTemplateVersions"]
+        loopback = (
+            f"AWS_ENDPOINT_URL={account.endpoint} AWS_CA_BUNDLE=/etc/authority.pem "
+            f"AWS_EC2_METADATA_SERVICE_ENDPOINT={self.metadata.endpoint}"
+        )
+        files = {
+            "var/lib/cloud/user-data": base64.b64decode(version["LaunchTemplateData"]["UserData"]),
+            "etc/authority.pem": account.authority.read_bytes(),
+            "etc/systemd/system.conf.d/loopback.conf": f"[Manager]\nDefaultEnvironment={loopback}",
+        }
+        write_files(machine.files, files)
+        self.enter_context(machine)
+        self.callback(lambda: print(machine.journal()))  # pytest shows it if the test fails.
+        machine.run("systemctl", "start", "--no-block", "cloud-final.service")
+        eventually(
+            lambda: machine.show("cloud-final", "ActiveState") in ("active", "failed"), BOOT_SECONDS
+        )
+        assert machine.show("cloud-final", "ActiveState") == ends
+
+    def calls(self, action=None):
+        return self.account.calls(self._credentials, action)
+
+    def completions(self, hook):
+        given = (call["parameters"] for call in self.calls(COMPLETE))
+        return [
+            (p["AutoScalingGroupName"], p["InstanceId"], p["LifecycleActionResult"])
+            for p in given
+            if p["LifecycleHookName"] == f"beanpole-{hook}"
+        ]
+
+    def signals(self):
+        given = (call["parameters"] for call in self.calls("cloudformation:SignalResource"))
+        return [(p["LogicalResourceId"], p["UniqueId"], p["Status"]) for p in given]
+
+    def logs(self, stream):
+        """Return what has reached one of this instance's streams in CloudWatch Logs."""
+        events = self.account["logs"].filter_log_events(logGroupName=self.outputs["LogGroupName"])
+        name = f"{INSTANCE_ID}/{stream}"
+        return "\n".join(e["message"] for e in events["events"] if e["logStreamName"] == name)
+
+    def depth(self):
+        return depth(self.account["sqs"], self.outputs["QueueUrl"])
+
+    def send(self, *, held=False):
+        """Queue a job for worker/application.py. A held one runs until it is let go."""
+        job = Job(self.machine, uuid.uuid4().hex)
+        body = json.dumps({"name": job.name, "held": held})
+        self.account["sqs"].send_message(QueueUrl=self.outputs["QueueUrl"], MessageBody=body)
+        return job
+
+    def work(self):
+        """See a job through. Return what the application said of itself."""
+        job = self.send()
+        eventually(job.has_finished)
+        eventually(lambda: self.depth() == (0, 0))
+        return json.loads(job.report.read_text())
+
+
+class Job:
+    def __init__(self, machine, name):
+        self.name, self._machine = name, machine
+        self.report = machine.files / f"var/app/current/{name}.started"
+
+    def has_started(self):
+        return self.report.exists()
+
+    def has_finished(self):
+        return self.report.with_suffix(".finished").exists()
+
+    def let_go(self):
+        self._machine.run("touch", f"/var/app/current/{self.name}.go")

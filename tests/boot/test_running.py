@@ -1,0 +1,153 @@
+"""One instance of a Beanstalk-style Python worker: no Procfile, on port 80, with hostile text."""
+
+import json
+import shutil
+
+import pytest
+from aws_cdk import Fn
+
+from tests.boot.instance import DAEMON, WEB, WORKER, Instance, options_with
+from tests.boot.metadata import INSTANCE_ID
+from tests.stacks.account import ACCOUNT
+from tests.stacks.tiers import APPLICATION, HOSTILE, SECRETS, VARIABLES, synthesize
+from tests.support.waiting import eventually
+
+pytestmark = [pytest.mark.boot, pytest.mark.timeout(1200)]
+
+SECRET = "s3cr3t-" + HOSTILE["QUOTES"] + HOSTILE["LINES"] + HOSTILE["UNICODE"]
+SECRET_ARN = f"arn:aws:secretsmanager:us-east-1:{ACCOUNT}:secret"
+UNITS = [DAEMON, WEB, "beanpole-lifecycle.service", "beanpole-logs.service"]
+
+
+@pytest.fixture(scope="module")
+def tier(tmp_path_factory):
+    app = tmp_path_factory.mktemp("app")
+    shutil.copy(WORKER / "application.py", app)
+    (app / "requirements.txt").write_text("markupsafe==3.0.2\n")  # It has a compiled part.
+    options = {
+        VARIABLES: HOSTILE,
+        SECRETS: {
+            "WHOLE": f"{SECRET_ARN}:whole",
+            "KEY": f"{SECRET_ARN}:json:password",
+            "PARAMETER": f"arn:aws:ssm:us-east-1:{ACCOUNT}:parameter/worker/key",
+        },
+        APPLICATION: {
+            "Packages": "libpq,ImageMagick",
+            "BuildCommand": 'python -c "import markupsafe._speedups"\necho "built by $USER, 100%"',
+        },
+    }
+    return synthesize(
+        tmp_path_factory.mktemp("out"),
+        app,
+        options=options_with(options),
+        environment={"DEPLOYED": f"'{Fn.join(HOSTILE['QUOTES'], [Fn.ref('AWS::Region'), '!'])}"},
+    )
+
+
+@pytest.fixture(scope="module")
+def instance(image, tier, tmp_path_factory):
+    with Instance(image, tmp_path_factory.mktemp("instance")) as instance:
+        secrets = instance.account["secretsmanager"]
+        secrets.create_secret(Name="whole", SecretString=SECRET)
+        secrets.create_secret(Name="json", SecretString=json.dumps({"password": SECRET}))
+        instance.account["ssm"].put_parameter(Name="/worker/key", Value=SECRET, Type="SecureString")
+        instance.boot(tier)
+        yield instance
+
+
+def test_a_ready_instance_tells_the_group_and_the_stack(instance, tier):
+    (group,) = tier.resources("AutoScaling::AutoScalingGroup")
+    assert instance.completions("launch") == [("Test-Worker", INSTANCE_ID, "CONTINUE")]
+    assert instance.signals() == [(group, INSTANCE_ID, "SUCCESS")]
+
+
+def test_a_job_completes_under_gunicorn_on_port_80(instance):
+    report = instance.work()
+    assert report["server"].startswith("gunicorn")
+    assert (report["port"], report["prefix"]) == ("80", "/var/app/venv")
+
+
+def test_packages_are_installed_although_dnf_was_locked_at_first(instance):
+    assert instance.machine.run("cat", "/var/log/dnf.calls").splitlines() == [
+        "install --assumeyes --quiet python3.11",
+        "install --assumeyes --quiet libpq ImageMagick",
+    ]
+
+
+def test_variables_and_secrets_arrive_intact(instance):
+    expected = HOSTILE | dict.fromkeys(["WHOLE", "KEY", "PARAMETER"], SECRET)
+    expected["DEPLOYED"] = f"'us-east-1{HOSTILE['QUOTES']}!"
+    expected["BEANPOLE_QUEUE_URL"] = instance.outputs["QueueUrl"]
+    environment = instance.work()["environment"]
+    assert {name: environment.get(name) for name in expected} == expected
+    assert instance.machine.run("find", "/tmp", "-name", "pwned") == ""
+
+
+def test_secrets_are_not_logged_stored_or_on_a_command_line(instance, tier):
+    instance.work()
+    machine = instance.machine
+    assert "s3cr3t" not in machine.journal() + machine.run("ps", "-eww", "-o", "args") + tier.text
+    assert "0123456789" * 10 not in machine.journal()  # Nor are plain variables logged.
+    # The test's worker writes its environment in its reports.
+    search = ["grep", "-rlF", "--exclude=*.started", "s3cr3t", "/etc", "/var/app", "/var/lib/cloud"]
+    assert machine.run(*search, "/var/log", "/var/tmp", "/tmp", check=False) == ""
+
+
+def test_nothing_of_ours_runs_as_root(instance):
+    listed = instance.machine.run("ps", "-e", "-o", "user:20,unit:60").splitlines()
+    assert {tuple(line.split()) for line in listed if "beanpole-" in line} == {
+        ("webapp" if unit == WEB else "beanpole", unit) for unit in UNITS
+    }
+
+
+def test_the_application_cannot_change_the_daemon_or_its_settings(instance):
+    as_application = ["setpriv", "--reuid=webapp", "--regid=webapp", "--init-groups"]
+    folders = ["/opt/beanpole", "/etc/beanpole", "/etc/systemd/system", "/run/beanpole"]
+    assert (
+        instance.machine.run(*as_application, "find", *folders, "!", "-type", "l", "-writable")
+        == ""
+    )
+
+
+def test_systemd_finds_no_fault_in_the_units(instance):
+    verify = f"systemd-analyze verify {' '.join(UNITS)} beanpole-build.service 2>&1"
+    assert instance.machine.run("sh", "-c", verify) == ""
+
+
+@pytest.mark.parametrize("unit", UNITS)
+def test_a_killed_process_restarts(instance, unit):
+    machine = instance.machine
+    killed = machine.show(unit, "MainPID")
+    machine.run("systemctl", "kill", "--signal=SIGKILL", unit)
+    eventually(lambda: machine.show(unit, "MainPID") not in (killed, "0"))
+    eventually(lambda: machine.show(unit, "ActiveState") == "active")
+    assert instance.work()["user"] == "webapp"
+
+
+def test_logs_reach_cloudwatch(instance):
+    job = instance.send()
+    eventually(lambda: f"finished {job.name} \x1b[0m é" in instance.logs("app/web"))
+    eventually(lambda: '"event":"job"' in instance.logs("daemon"))
+    assert "Ready" in instance.logs("boot").splitlines()
+    assert "built by webapp, 100%" in instance.logs("build")
+    assert instance.logs("app/web").count(job.name) == 1
+
+
+def test_a_shutdown_with_no_hook_finishes_the_job_and_a_reboot_resumes_work(instance):
+    job = instance.send(held=True)
+    eventually(job.has_started)
+    instance.machine.power_off()
+    eventually(lambda: '"event":"draining"' in instance.machine.journal())
+    job.let_go()
+    instance.machine.restart()
+    assert job.has_finished()
+    assert instance.depth() == (0, 0)
+    assert instance.work()["environment"]["WHOLE"] == SECRET
+
+
+def test_the_role_allowed_every_call(instance):
+    assert [call for call in instance.calls() if not call["allowed"]] == []
+    assert {call["action"] for call in instance.calls()} >= {
+        *("s3:GetObject", "logs:CreateLogStream", "logs:PutLogEvents"),
+        *("secretsmanager:GetSecretValue", "ssm:GetParameter"),
+    }
