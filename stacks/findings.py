@@ -25,7 +25,7 @@ def accept_wildcard(construct: IConstruct, resource: str, reason: str) -> None:
 
 
 def accept_repeated_dependency(resource: CfnResource) -> None:
-    """cfn-lint objects to a DependsOn that a Ref implies. The CDK writes them for whole constructs."""
+    """cfn-lint objects to a DependsOn that a Ref implies, as the CDK writes for a construct."""
     resource.add_metadata("cfn-lint", {"config": {"ignore_checks": ["W3005"]}})
 
 

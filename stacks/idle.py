@@ -59,7 +59,7 @@ def smaller_size(
         {"smallest": smallest, "largest": largest},
         minutes,
     )
-    metrics = {"needed": needed, "size_limit": size_limit}
+    metrics: dict[str, cloudwatch.IMetric] = {"needed": needed, "size_limit": size_limit}
     target = "needed"
     if options.is_set(Options.lower_breach_scale_increment):
         metrics["smallest"] = smallest
