@@ -218,8 +218,13 @@ class WorkerTier(Construct, TierMetrics):
         self.grant_send_messages(grantee)
         if self.dead_letter_queue:
             self.dead_letter_queue.grant_consume_messages(grantee)
+        stack = Stack.of(self)
+        # Not the stack's id: a call that gives its name may be checked against NAME/*.
+        by_name = stack.format_arn(
+            service="cloudformation", resource="stack", resource_name=f"{stack.stack_name}/*"
+        )
         for action, resource in (
-            ("cloudformation:DescribeStacks", Stack.of(self).stack_id),
+            ("cloudformation:DescribeStacks", by_name),
             ("autoscaling:DescribeAutoScalingGroups", "*"),
             ("cloudwatch:GetMetricStatistics", "*"),
         ):

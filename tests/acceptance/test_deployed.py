@@ -124,7 +124,8 @@ def test_the_services_hold_what_the_options_asked_for(account):
     arns = {policy["PolicyARN"] for policy in policies["ScalingPolicies"]}
     wired = {arn: alarm for alarm in account.alarms() for arn in alarm.get("AlarmActions", ())}
     assert wired.keys() == arns
-    assert sorted(alarm["Threshold"] for alarm in wired.values()) == [1, 70, 100]
+    # The idle alarm's metric is a fleet size, so its threshold is MaxSize.
+    assert sorted(alarm["Threshold"] for alarm in wired.values()) == [4, 70, 100]
 
     files = {name for asset in account.assets() for name in asset.namelist()}
     assert {"application.py", "beanpole/daemon/service.py"} <= files
