@@ -5,6 +5,7 @@ import ssl
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import cast
 
 from beanpole.config import Options
 from beanpole.daemon.http import Done, Pool
@@ -28,6 +29,7 @@ class Application:
         self._addresses = ["127.0.0.1", "::1"]
         self._went_down = asyncio.Event()
         self._said_down = False
+        self._knock: _Knock | None = None
         self.pool = self._pool(port, None)
 
     def post(self, request: bytes, done: Done) -> None:
@@ -67,6 +69,8 @@ class Application:
         async with asyncio.timeout(self._options.connect_timeout):
             if not (check and check.path):
                 try:
+                    if not (self.up or tls):
+                        await self._until_hung_up_on(port)
                     (await self._connect(port, tls, asyncio.Protocol)).close()
                 except OSError as error:
                     return str(error)
@@ -83,6 +87,20 @@ class Application:
         if 200 <= answer.status < 300:
             return ""
         return answer.problem or f"the health check {check.path} answered {answer.status}"
+
+    async def _until_hung_up_on(self, port: int) -> None:
+        """Connect, say that no request is coming, and wait for the server to close its end.
+
+        A port can be open long before anything serves it: gunicorn listens while its workers
+        import an application that may then crash. Unlike a request, this cannot pass for a job.
+        """
+        # Kept from check to check, since some servers close only when their keep-alive ends.
+        if not self._knock:
+            knock = _Knock()
+            await self._connect(port, None, lambda: knock)
+            self._knock = knock
+        await self._knock.closed.wait()
+        self._knock = None
 
     def _pool(self, port: int, tls: ssl.SSLContext | None) -> Pool:
         return Pool(
@@ -105,6 +123,17 @@ class Application:
                 raise refusal from None
         self._addresses = [second, first]
         return transport
+
+
+class _Knock(asyncio.Protocol):
+    def __init__(self) -> None:
+        self.closed = asyncio.Event()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        cast(asyncio.Transport, transport).write_eof()
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self.closed.set()
 
 
 def _unverified_tls() -> ssl.SSLContext:

@@ -154,7 +154,7 @@ class Options:
 
     application_healthcheck_url = Option[str | None](
         ns.APPLICATION, "Application Healthcheck URL", values.HEALTH_CHECK_URL, None,
-        "While this check fails, the daemon takes no messages. Unset, a connection is enough.")
+        "While this check fails, the daemon takes no messages. Unset, it only connects.")
     environment_type = Option[str](
         ns.ENVIRONMENT, "EnvironmentType", choice("SingleInstance", "LoadBalanced"), "LoadBalanced",
         "SingleInstance makes MinSize and MaxSize 1. A worker never has a load balancer.")

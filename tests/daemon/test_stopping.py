@@ -90,6 +90,17 @@ def test_no_poll_and_no_readiness_before_the_application_is_healthy(rig):
     rig.wait_until_empty()
 
 
+def test_a_port_that_is_open_but_not_yet_served_is_not_up(rig):
+    rig.send()
+    with socket.create_server(("127.0.0.1", rig.app.port)):
+        daemon = rig.daemon(sqsd={"ConnectTimeout": 1})
+        daemon.wait_for("waiting_for_application", reason="no answer within 1 s")
+        assert (daemon.events("ready"), rig.depth()) == ([], (1, 0))
+    app = rig.serve()
+    rig.wait_until_empty()
+    assert [(request.method, request.count) for request in app.requests] == [("POST", 1)]
+
+
 def test_a_restart_of_the_application_costs_no_try(rig):
     app = rig.serve()
     daemon = rig.daemon(options=LONG_POLLS)
