@@ -199,7 +199,8 @@ class FaultProxy(Server):
         return request.answer(status, body)
 
     def _forward(self, request, body):
-        headers = dict(request.headers) | {"Content-Length": str(len(body))}
+        # Unless told, the emulator keeps its end open for 75 s, and runs out of descriptors.
+        headers = dict(request.headers) | {"Content-Length": str(len(body)), "Connection": "close"}
         with contextlib.closing(
             http.client.HTTPConnection("127.0.0.1", self._upstream)
         ) as upstream:
