@@ -1,6 +1,7 @@
 """`make bench`: every benchmark beside its peer, or only those named, as one table."""
 
 import argparse
+import compileall
 import importlib
 import os
 import tempfile
@@ -18,6 +19,9 @@ def main() -> None:
     areas = parser.parse_args().areas or AREAS
     if unknown := set(areas) - set(AREAS):
         parser.error(f"no such benchmark: {', '.join(unknown)}")
+    # pip compiles what it installs, the peers included, but not an editable install.
+    for package in ("beanpole", "daemon", "stacks"):
+        compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
     with tempfile.TemporaryDirectory() as scratch:
         environment = loopback_environment("http://127.0.0.1:9", Path(scratch))
         os.environ.clear()

@@ -3,7 +3,6 @@
 Each figure is a whole process, start-up included: the least of several runs that take turns.
 """
 
-import compileall
 import os
 import subprocess
 import sys
@@ -28,8 +27,6 @@ Command = Sequence[str | Path]
 
 
 def measure() -> list[Row]:
-    # pip compiles what it installs, the peer included, but not an editable install.
-    compileall.compile_dir(ROOT / "beanpole", quiet=1)
     with tempfile.TemporaryDirectory() as scratch:
         return [
             *_one_file(),

@@ -23,6 +23,7 @@ LOGS_UNIT = "beanpole-logs.service"
 LAUNCH_HOOK = "beanpole-launch"
 TERMINATION_HOOK = "beanpole-termination"
 
+SECRET_ARN_FIELDS = 7
 JOIN = "=join"
 """Marks text with deploy-time parts. No variable can have this name."""
 
@@ -76,6 +77,12 @@ def ecr_repository(image: str) -> Repository | None:
         r"(\d{12})\.dkr\.ecr(?:-fips)?\.([a-z0-9-]+)\.amazonaws\.com(?:\.cn)?/([^:@]+)", image
     )
     return Repository(*found.groups()) if found else None
+
+
+def split_secret(reference: str) -> tuple[str, str]:
+    """Return a Secrets Manager ARN, and the JSON key that may follow it."""
+    fields = reference.split(":", SECRET_ARN_FIELDS)
+    return ":".join(fields[:SECRET_ARN_FIELDS]), "".join(fields[SECRET_ARN_FIELDS:]).rstrip(":")
 
 
 def systemctl(*arguments: str) -> str:

@@ -7,7 +7,7 @@ import boto3
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
-SECRET_ARN_FIELDS = 7
+from beanpole.daemon.instance import split_secret
 
 # A fleet that starts at once can be throttled.
 _PATIENT = Config(
@@ -17,12 +17,6 @@ _PATIENT = Config(
 
 class SecretError(Exception):
     """Names the variable and the cause, never the value."""
-
-
-def split_secret(reference: str) -> tuple[str, str]:
-    """Return a Secrets Manager ARN, and the JSON key that may follow it."""
-    fields = reference.split(":", SECRET_ARN_FIELDS)
-    return ":".join(fields[:SECRET_ARN_FIELDS]), "".join(fields[SECRET_ARN_FIELDS:]).rstrip(":")
 
 
 def read_secrets(references: Mapping[str, str]) -> dict[str, str]:

@@ -10,8 +10,7 @@ from aws_cdk import aws_s3_assets as s3_assets
 from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
-from beanpole.daemon.instance import ecr_repository
-from beanpole.daemon.secrets import split_secret
+from beanpole.daemon.instance import ecr_repository, split_secret
 from beanpole.stacks.findings import accept, accept_wildcard
 from beanpole.tier.metrics import NAMESPACE
 
@@ -55,7 +54,8 @@ class Permissions(Construct):
 
     def allow_lifecycle(self, assets: Iterable[s3_assets.Asset]) -> None:
         # Not Asset.grant_read, which opens every asset of every stack in the account.
-        objects = [asset.bucket.arn_for_objects(asset.s3_object_key) for asset in assets]
+        prefix = f"arn:{self._stack.partition}:s3:::"
+        objects = [f"{prefix}{asset.s3_bucket_name}/{asset.s3_object_key}" for asset in assets]
         self._allow(["s3:GetObject"], objects)
         self._allow(
             ["autoscaling:CompleteLifecycleAction", "autoscaling:RecordLifecycleActionHeartbeat"],

@@ -29,9 +29,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         prog="beanpole", description="An Elastic Beanstalk worker tier as code that you own."
     )
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary)
-        if argv and argv[0] == name:
+    chosen = [name for name in argv[:1] if name in COMMANDS]
+    for name in chosen or COMMANDS:
+        command = commands.add_parser(name, help=COMMANDS[name], description=COMMANDS[name])
+        if chosen:
             module = _import(f"beanpole.cli.{name}")
             module.configure(command)
             command.set_defaults(run=module.run)

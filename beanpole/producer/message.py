@@ -19,6 +19,7 @@ MAX_DELAY = 900
 AttributeValue = str | int | float | Decimal | bytes
 
 _ILLEGAL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_LEGAL_ASCII = bytes(n for n in range(128) if not _ILLEGAL.match(chr(n)))
 _NAME = re.compile(r"(?!(?i:aws|amazon)\.)(?=.{1,256}$)[\w-]+(\.[\w-]+)*", re.ASCII)
 _TOKEN = re.compile("[!-~]{1,128}")
 _PATH = re.compile(r"/[^\s\x00-\x1f\x7f]*")
@@ -92,6 +93,8 @@ def _body(body: object) -> str:
         encoded = _JSON.encode(body)
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidMessage(f"the body must be text or a JSON value: {error}") from None
+    if _is_legal_ascii(encoded):
+        return encoded
     return _ILLEGAL.sub(lambda found: f"\\u{ord(found[0]):04x}", encoded)
 
 
@@ -150,12 +153,17 @@ def _attribute(name: object, value: object) -> dict[str, Any]:
 def _text(what: str, text: str) -> str:
     if not text:
         raise InvalidMessage(f"{what} is empty; SQS needs at least one character")
-    if found := _ILLEGAL.search(text):
+    if not _is_legal_ascii(text) and (found := _ILLEGAL.search(text)):
         raise InvalidMessage(
             f"{what} has U+{ord(found[0]):04X} at offset {found.start()}, which SQS refuses; "
             "encode it as JSON or base64"
         )
     return text
+
+
+def _is_legal_ascii(text: str) -> bool:
+    """Several times as fast as the pattern, which is otherwise most of a large message's cost."""
+    return text.isascii() and not text.encode().translate(None, _LEGAL_ASCII)
 
 
 def _token(what: str, value: object) -> str:
