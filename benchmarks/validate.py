@@ -1,9 +1,11 @@
 """`beanpole validate` beside check-jsonschema, which is given Beanpole's own schemas.
 
-Each figure is a whole process, start-up included: the least of several runs that take turns.
+Both are installed as a CI job would, alone in an environment. Each figure is a whole process,
+start-up included: the least of several runs that take turns.
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -11,11 +13,12 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from uv import find_uv_bin
+
 from benchmarks.peers import python_peer
 from benchmarks.report import Row
 
 ROOT = Path(__file__).parent.parent
-BEANPOLE = Path(sys.executable).with_name("beanpole")
 SIZES = (1000, 4000)
 LINEAR = 1.25
 """How much more an item may cost in the larger input, allowing for noise."""
@@ -27,18 +30,33 @@ Command = Sequence[str | Path]
 
 
 def measure() -> list[Row]:
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        validate: Command = [_install(scratch), "validate"]
         return [
-            *_one_file(),
-            _growth("option files", "options", lambda n: _option_files(Path(scratch), n)),
-            _growth("tasks in one file", "cron", lambda n: _cron_file(Path(scratch), n)),
+            *_one_file(validate),
+            _growth(validate, "option files", "options", lambda n: _option_files(scratch, n)),
+            _growth(validate, "tasks in one file", "cron", lambda n: _cron_file(scratch, n)),
         ]
 
 
-def _one_file() -> Iterator[Row]:
+def _install(scratch: Path) -> Path:
+    """From a copy, since a build leaves its files beside the source."""
+    source, venv, uv = scratch / "source", scratch / "venv", [find_uv_bin(), "--quiet"]
+    for name in ("beanpole", "daemon", "stacks"):
+        shutil.copytree(ROOT / name, source / name, symlinks=True)
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, source)
+    subprocess.run([*uv, "venv", "--python", sys.executable, venv], check=True)
+    install = ["pip", "install", "--compile-bytecode", f"--constraint={ROOT / 'requirements.lock'}"]
+    subprocess.run([*uv, *install, "--python", venv, source], check=True)
+    return venv / "bin/beanpole"
+
+
+def _one_file(validate: Command) -> Iterator[Row]:
     for kind in ("cron", "options"):
         files = [ROOT / f"{kind}.yaml"]
-        ours, peer = _seconds([_ours(files), _peer(kind, files)], runs=30)
+        ours, peer = _seconds([[*validate, *files], _peer(kind, files)], runs=30)
         yield Row(
             f"`validate`, one {kind}.yaml",
             f"{ours * 1000:.0f} ms",
@@ -49,9 +67,9 @@ def _one_file() -> Iterator[Row]:
         )
 
 
-def _growth(what: str, kind: str, write: Callable[[int], list[Path]]) -> Row:
+def _growth(validate: Command, what: str, kind: str, write: Callable[[int], list[Path]]) -> Row:
     one, some, many = (write(count) for count in (1, *SIZES))
-    commands = [_ours(one), _ours(some), _ours(many), _peer(kind, some)]
+    commands = [*([*validate, *files] for files in (one, some, many)), _peer(kind, some)]
     start, small, large, peer = _seconds(commands, runs=3)
     growth = (large - start) / (small - start)
     return Row(
@@ -62,10 +80,6 @@ def _growth(what: str, kind: str, write: Callable[[int], list[Path]]) -> Row:
         "grows linearly",
         growth <= LINEAR * SIZES[1] / SIZES[0],
     )
-
-
-def _ours(files: list[Path]) -> Command:
-    return [BEANPOLE, "validate", *files]
 
 
 def _peer(kind: str, files: list[Path]) -> Command:
