@@ -33,7 +33,7 @@ test: lint
 	$(BIN)/pytest -n 4 --dist loadfile
 
 test-boot: setup
-	$(BIN)/pytest -m boot
+	$(BIN)/pytest -m boot -n 3 --dist loadgroup
 
 test-soak: setup
 	$(BIN)/pytest -m soak -s

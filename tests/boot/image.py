@@ -1,5 +1,6 @@
 """The root filesystem that stands in for Amazon Linux 2023: Debian 12, with the same systemd."""
 
+import fcntl
 import hashlib
 import os
 import shutil
@@ -21,20 +22,26 @@ systemctl mask console-getty.service apt-daily.timer apt-daily-upgrade.timer
 
 
 def root_filesystem():
-    """Build it once, which takes a few minutes, and keep it in the user's cache."""
-    _install_host_tools()
+    """Build it once, which takes a minute or two, and keep it in the user's cache."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "beanpole/boot"
     image = cache / hashlib.sha256((RELEASE + CUSTOMIZE).encode()).hexdigest()[:16]
-    if not image.exists():
-        cache.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=cache) as scratch:
-            draft = Path(scratch, "root")
-            # In a mount namespace, so that an interrupted build leaves nothing mounted.
-            bootstrap = ["unshare", "--mount", "debootstrap", "--variant=minbase"]
-            _run(*bootstrap, "--include=systemd-sysv", RELEASE, draft)
-            _run("chroot", draft, "bash", "-ec", CUSTOMIZE)
-            draft.rename(image)
+    cache.mkdir(parents=True, exist_ok=True)
+    with (cache / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Every xdist worker asks at once.
+        _install_host_tools()
+        if not image.exists():
+            _build(image)
     return image
+
+
+def _build(image):
+    with tempfile.TemporaryDirectory(dir=image.parent) as scratch:
+        draft = Path(scratch, "root")
+        # In a mount namespace, so that an interrupted build leaves nothing mounted.
+        bootstrap = ["unshare", "--mount", "debootstrap", "--variant=minbase"]
+        _run(*bootstrap, "--include=systemd-sysv", RELEASE, draft)
+        _run("chroot", draft, "bash", "-ec", CUSTOMIZE)
+        draft.rename(image)
 
 
 def _install_host_tools():

@@ -12,7 +12,7 @@ from tests.stacks.account import ACCOUNT
 from tests.stacks.tiers import APPLICATION, HOSTILE, SECRETS, VARIABLES, synthesize
 from tests.support.waiting import eventually
 
-pytestmark = [pytest.mark.boot, pytest.mark.timeout(1200)]
+pytestmark = [pytest.mark.boot, pytest.mark.timeout(1200), pytest.mark.xdist_group("one machine")]
 
 SECRET = "s3cr3t-" + HOSTILE["QUOTES"] + HOSTILE["LINES"] + HOSTILE["UNICODE"]
 SECRET_ARN = f"arn:aws:secretsmanager:us-east-1:{ACCOUNT}:secret"
