@@ -100,15 +100,15 @@ class Boot(Construct):
 
 
 def _check_variables(environment: Mapping[str, str]) -> None:
+    total = 0
     for name, value in environment.items():
         if not isinstance(value, str):
             raise TierError(f"variable {name} must be text, not {type(value).__name__}; use str()")
         if not name or "=" in name or "\0" in name + value:
             raise TierError(f"variable {name!r} has an = in its name or a NUL, which Linux forbids")
-        if len(f"{name}={value}".encode()) >= VARIABLE_BYTES:
+        size = len(f"{name}={value}".encode())
+        if size >= VARIABLE_BYTES:
             raise TierError(f"variable {name} is over Linux's limit of 128 KiB; ship it as a file")
-    if (
-        sum(len(f"{name}={value}".encode()) for name, value in environment.items())
-        > ENVIRONMENT_BYTES
-    ):
+        total += size
+    if total > ENVIRONMENT_BYTES:
         raise TierError("the variables come to over 1 MiB; ship the largest as files")

@@ -61,10 +61,7 @@ class Scaling(Construct):
     ) -> None:
         super().__init__(scope, id)
         self._group, self._queue, self._options, self._tier = group, queue, options, tier_name
-        minimums = [options.min_size, *(action.min_size for action in options.scheduled_actions)]
-        self._floor = min(size for size in minimums if size is not None)
-        maximums = [options.max_size, *(action.max_size for action in options.scheduled_actions)]
-        self._ceiling = max(size for size in maximums if size is not None)
+        self._floor, self._ceiling = options.size_range
         self.alarms: list[cloudwatch.Alarm] = []
 
         if options.upper_breach_scale_increment:

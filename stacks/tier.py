@@ -159,9 +159,9 @@ class WorkerTier(Construct, TierMetrics):
         self._connections = network.security_groups[0].connections
         fleet.group.node.add_dependency(permissions)
 
-        floors = [settings.min_size, *(action.min_size for action in settings.scheduled_actions)]
+        floor, _ = settings.size_range
         self.standby_function = None
-        if 0 in floors:
+        if floor == 0:
             waker = Standby(
                 self,
                 "Standby",

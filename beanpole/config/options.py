@@ -260,6 +260,13 @@ class Options:
         return values.health_check(url) if url else None
 
     @property
+    def size_range(self) -> tuple[int, int]:
+        """The fewest and the most instances that MinSize, MaxSize or a scheduled action allows."""
+        least = [self.min_size, *(action.min_size for action in self.scheduled_actions)]
+        most = [self.max_size, *(action.max_size for action in self.scheduled_actions)]
+        return min(n for n in least if n is not None), max(n for n in most if n is not None)
+
+    @property
     def architecture(self) -> str:
         """Either "x86_64" or "arm64"."""
         if self.supported_architectures in (("arm64",), ("x86_64",)):

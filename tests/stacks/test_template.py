@@ -136,6 +136,7 @@ def late_values(stack):
         ({"environment": {"PORT": "80"}}, "set PORT in the options"),
         ({"environment": {"N": 1}}, "must be text"),
         ({"environment": {"LONG": "x" * 200_000}}, "128 KiB"),
+        ({"environment": {f"V{n}": "x" * 100_000 for n in range(11)}}, "over 1 MiB"),
         ({"environment": {"KEY": SecretValue.secrets_manager("a").unsafe_unwrap()}}, "`secrets`"),
         ({"environment": late_values}, "user data holds 60"),
     ],
