@@ -34,8 +34,8 @@ _NOTES = {
     ns.TRIGGER: (
         "For EC2's other metrics, the thresholds default to Beanstalk's 2000000 and 6000000. For "
         "the queue's, the upper defaults to QueueDepthThreshold and the lower to a tenth of the "
-        "upper. Without MeasureName, a threshold over 100 or a Unit of Bytes means NetworkOut, as "
-        "on Beanstalk, with a warning."
+        "upper. Without MeasureName, a threshold over 100, or with a Unit of Bytes, means "
+        "NetworkOut, as on Beanstalk, with a warning."
     ),
     ns.SCHEDULED_ACTION: (
         "Each action has a name: a prefix, as above, or `resource_name` in the list form. An "

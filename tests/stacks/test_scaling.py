@@ -199,6 +199,27 @@ def test_scheduled_actions_apply_and_may_empty_the_fleet(tmp_path):
     }
 
 
+def test_a_scheduled_action_may_end_or_be_suspended(tmp_path):
+    nightly = {"MinSize": 2, "Recurrence": "0 22 * * *"}
+    options = {
+        f"Ending.{ACTION}": nightly | {"EndTime": "2099-01-02T03:04:05Z"},
+        f"Resting.{ACTION}": nightly | {"Suspend": True},
+    }
+    action = synthesize(tmp_path, options=options).properties("AutoScaling::ScheduledAction")
+    assert action["EndTime"] == "2099-01-02T03:04:05Z"
+
+
+def test_a_trigger_in_bytes_is_on_network_out_and_lasts_its_breach_duration(tmp_path):
+    trigger = {"Unit": "Bytes", "LowerThreshold": 50, "Period": 5, "BreachDuration": 20}
+    stack = synthesize(tmp_path, options={TRIGGER: trigger})
+    alarm = stack.properties("CloudWatch::Alarm", "WorkerScalingLoad")
+    assert (alarm["MetricName"], alarm["Period"], alarm["EvaluationPeriods"]) == (
+        "NetworkOut",
+        300,
+        4,
+    )
+
+
 def simulate(trace, conditions, **rule):
     ours = Beanpole(deployment("default" if trace.min_size else "zero"), **rule)
     return World(trace, conditions, ours).run(*trace.arrivals(0))
